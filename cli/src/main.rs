@@ -1,0 +1,2 @@
+//! Fletch.
+fn main() {}
