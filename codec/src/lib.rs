@@ -1,1 +1,59 @@
-//! Fletch.
+//! A column codec and file format for Apache Arrow. The same bytes decode on a CPU and on a GPU,
+//! any row can be read without its neighbours, and every value comes back bit for bit.
+//!
+//! - [`Writer`] and [`Reader`] write and read files.
+//! - [`CompressedColumn`] compresses one array in memory.
+//! - [`Footer`] and [`ColumnReader`] read a file from bytes that the caller fetches.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+//! use fletch_codec::{Reader, WriteOptions, Writer};
+//!
+//! let batch = RecordBatch::try_from_iter([
+//!     ("id", Arc::new(Int64Array::from(vec![1, 2, 3])) as ArrayRef),
+//!     ("city", Arc::new(StringArray::from(vec!["Oslo", "Lima", "Oslo"]))),
+//! ])?;
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("cities.fletch");
+//!
+//! let mut writer = Writer::create(&path, batch.schema(), WriteOptions::default())?;
+//! writer.write(&batch)?;
+//! writer.close()?;
+//!
+//! let reader = Reader::open(&path)?;
+//! assert_eq!(reader.slice(0, 3)?, batch);
+//! let cities = reader.project_names(&["city"])?.take(&[2, 1])?;
+//! assert_eq!(**cities.column(0), StringArray::from(vec!["Oslo", "Lima"]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
+compile_error!("Fletch needs a 64-bit little-endian processor");
+
+mod arrays;
+mod chunk;
+mod column;
+mod compressed;
+mod decode;
+mod encode;
+mod encoding;
+mod error;
+mod file;
+pub mod layout;
+pub mod limits;
+mod rows;
+mod segment;
+mod select;
+mod simd;
+mod tile;
+
+pub use chunk::Chunk;
+pub use compressed::CompressedColumn;
+pub use encoding::Encoding;
+pub use error::{Error, ErrorKind, Result};
+pub use file::{
+    AtomicFile, Batches, ColumnReader, ColumnStatistics, Footer, Reader, WriteOptions, Writer,
+};
+pub use segment::Source;

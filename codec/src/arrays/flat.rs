@@ -1,0 +1,28 @@
+//! The bytes of Arrow arrays that have no children.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_buffer::Buffer;
+use arrow_schema::DataType;
+
+use crate::limits::row_weight;
+
+/// The values of a fixed-width array, end to end.
+pub(crate) fn value_bytes(array: &dyn Array) -> Buffer {
+    let (data, size) = (array.to_data(), row_weight(array.data_type()) as usize);
+    data.buffers()[0].slice_with_length(data.offset() * size, data.len() * size)
+}
+
+/// Visits each row of a string or binary array, with `None` for nulls.
+pub(crate) fn for_each_string<'a>(array: &'a dyn Array, visit: impl FnMut(Option<&'a [u8]>)) {
+    let text = |row: Option<&'a str>| row.map(str::as_bytes);
+    match array.data_type() {
+        DataType::Utf8 => array.as_string::<i32>().iter().map(text).for_each(visit),
+        DataType::LargeUtf8 => array.as_string::<i64>().iter().map(text).for_each(visit),
+        DataType::Utf8View => array.as_string_view().iter().map(text).for_each(visit),
+        DataType::Binary => array.as_binary::<i32>().iter().for_each(visit),
+        DataType::LargeBinary => array.as_binary::<i64>().iter().for_each(visit),
+        DataType::BinaryView => array.as_binary_view().iter().for_each(visit),
+        _ => array.as_fixed_size_binary().iter().for_each(visit),
+    }
+}

@@ -1,0 +1,61 @@
+//! How much of a row group's room some rows take.
+
+use std::iter::Sum;
+use std::ops::Add;
+
+use arrow_array::Array;
+use arrow_schema::DataType;
+
+use super::children::children;
+use super::flat::for_each_string;
+use crate::column::types::is_bytes;
+use crate::limits::row_weight;
+
+/// The size of some rows. It depends on their values alone, not on how they lie in memory.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Weight {
+    /// Decoded bytes, as a reader counts them, without the values of Arrow dictionaries.
+    pub(crate) bytes: u64,
+    /// Rows under 16-bit run ends, of which one array can have only so many.
+    short_run_rows: u64,
+}
+
+impl Weight {
+    pub(crate) fn of(array: &dyn Array) -> Self {
+        let (data_type, len) = (array.data_type(), array.len() as u64);
+        let mut own = Self { bytes: len.saturating_mul(row_weight(data_type)), short_run_rows: 0 };
+        match data_type {
+            DataType::FixedSizeBinary(size) => own.bytes += len * *size as u64,
+            DataType::RunEndEncoded(ends, _) if ends.data_type() == &DataType::Int16 => {
+                own.short_run_rows = len
+            }
+            _ if is_bytes(data_type) => {
+                for_each_string(array, |row| own.bytes += row.map_or(0, <[u8]>::len) as u64)
+            }
+            _ => {}
+        }
+        own + children(array).iter().flatten().map(|child| Self::of(child)).sum()
+    }
+
+    /// Whether a row group of at most `bytes` can hold these rows, and be decoded in one piece.
+    pub(crate) fn fits(self, bytes: u64) -> bool {
+        self.bytes <= bytes && self.short_run_rows <= i16::MAX as u64
+    }
+}
+
+impl Add for Weight {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes.saturating_add(other.bytes),
+            short_run_rows: self.short_run_rows + other.short_run_rows,
+        }
+    }
+}
+
+impl Sum for Weight {
+    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
+        weights.fold(Self::default(), Add::add)
+    }
+}

@@ -1,0 +1,84 @@
+//! Dictionaries: a sorted table of the distinct values, and a code for each row.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use crate::Result;
+use crate::error::ensure;
+use crate::simd::vectorized;
+
+/// The entries that `codes` stand for.
+#[inline]
+pub(crate) fn look_up<'a, T: Copy>(
+    entries: &'a [T],
+    codes: &'a [u32],
+) -> Result<impl ExactSizeIterator<Item = T> + 'a> {
+    check_codes(codes, entries.len())?;
+    // SAFETY: every code was just checked to be below `entries.len()`.
+    Ok(codes.iter().map(|&code| unsafe { *entries.get_unchecked(code as usize) }))
+}
+
+pub(crate) fn check_codes<C: Copy + Ord + Default + Into<u64>>(
+    codes: &[C],
+    entries: usize,
+) -> Result<()> {
+    let greatest = vectorized(
+        #[inline(always)]
+        || codes.iter().fold(C::default(), |greatest, &code| greatest.max(code)),
+    );
+    ensure!(
+        codes.is_empty() || greatest.into() < entries as u64,
+        "a code is past the end of its table"
+    );
+    Ok(())
+}
+
+/// The distinct values of some rows, in no order, and each row's place among them.
+pub(crate) struct Distinct<V> {
+    pub(crate) values: Vec<V>,
+    places: Vec<u32>,
+}
+
+impl<V: Copy + Eq + Hash> Distinct<V> {
+    /// Gives up once there are more than `limit` values.
+    pub(crate) fn find(rows: &[V], limit: usize) -> Option<Self> {
+        // The seed is random, so that no input is slow on purpose. Nothing written depends on it.
+        let hasher = RandomState::default();
+        let mut table = HashTable::<u32>::new();
+        let (mut values, mut places) = (Vec::<V>::new(), Vec::with_capacity(rows.len()));
+        for &row in rows {
+            let is_row = |&place: &u32| values[place as usize] == row;
+            let rehash = |&place: &u32| hasher.hash_one(values[place as usize]);
+            places.push(match table.entry(hasher.hash_one(row), is_row, rehash) {
+                Entry::Occupied(entry) => *entry.get(),
+                Entry::Vacant(_) if values.len() == limit => return None,
+                Entry::Vacant(entry) => {
+                    values.push(row);
+                    *entry.insert(values.len() as u32 - 1).get()
+                }
+            });
+        }
+        Some(Self { values, places })
+    }
+
+    /// Each row's code, given the code of each distinct value. `None` if one has no code.
+    pub(crate) fn codes(&self, code: impl FnMut(&V) -> Option<usize>) -> Option<Vec<u32>> {
+        let codes: Vec<usize> = self.values.iter().map(code).collect::<Option<_>>()?;
+        Some(self.places.iter().map(|&place| codes[place as usize] as u32).collect())
+    }
+
+    /// The values sorted by `key`, and each row's code among them.
+    pub(crate) fn sorted<K: Ord>(&self, key: impl Fn(V) -> K) -> (Vec<V>, Vec<u32>) {
+        let mut order: Vec<(V, usize)> = self.values.iter().copied().zip(0..).collect();
+        order.sort_unstable_by_key(|&(value, _)| key(value));
+        let mut codes = vec![0; order.len()];
+        for (code, &(_, place)) in (0..).zip(&order) {
+            codes[place] = code;
+        }
+        let rows = self.places.iter().map(|&place| codes[place as usize]);
+        (order.iter().map(|&(value, _)| value).collect(), rows.collect())
+    }
+}

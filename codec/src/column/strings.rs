@@ -1,0 +1,239 @@
+//! Strings and binary: plain, by dictionary, or by OnPair.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow_data::{ArrayData, MAX_INLINE_VIEW_LEN};
+use arrow_schema::DataType;
+
+use super::dictionary::look_up;
+use super::ints::{Ints, IntsDraft};
+use super::lengths::{Lengths, LengthsDraft};
+use super::mask::Mask;
+use super::node::Parser;
+use super::onpair::TOKEN;
+use super::table::{Role, Table};
+use super::types::string_table_type;
+use crate::error::ensure;
+use crate::rows::Rows;
+use crate::segment::{Area, Builder, Segment, Starts, TableId};
+use crate::tile::{Stream, StreamDraft, TILE, tile_count};
+use crate::{Error, Result};
+
+const PLAIN: u8 = 0;
+const DICTIONARY: u8 = 1;
+const ONPAIR: u8 = 2;
+
+/// Some bytes for each row.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Strings {
+    /// Where each tile starts in the decoded bytes, and how many of those there are.
+    pub starts: Starts,
+    /// How they are stored.
+    pub form: StringsForm,
+}
+
+/// How [`Strings`] are stored.
+#[derive(Debug, Clone)]
+pub enum StringsForm {
+    /// End to end.
+    Plain {
+        /// In bytes.
+        lengths: Lengths,
+        /// The bytes.
+        bytes: Area,
+    },
+    /// As rows of a table.
+    Dictionary {
+        /// The distinct strings, sorted.
+        table: Arc<Table>,
+        /// As `u32`.
+        codes: Ints,
+    },
+    /// As sequences of tokens.
+    OnPair {
+        /// The tokens, each of 1 to 16 bytes.
+        table: Arc<Table>,
+        /// In codes.
+        lengths: Lengths,
+        /// As `u16`, and without delta.
+        codes: Box<Stream>,
+    },
+}
+
+impl Strings {
+    pub(crate) fn parse(
+        parser: &mut Parser,
+        validity: &Mask,
+        data_type: &DataType,
+    ) -> Result<Self> {
+        let total = parser.header.count()?;
+        parser.charge(total as u64)?;
+        let (starts, form) = match parser.header.get()? {
+            PLAIN => {
+                let lengths = Lengths::parse(parser.header, validity)?;
+                ensure!(lengths.starts.total == total, "strings and their lengths disagree");
+                (lengths.starts, StringsForm::Plain { lengths, bytes: parser.header.bulk(total)? })
+            }
+            DICTIONARY => {
+                let table = parser.table(&string_table_type(data_type), Role::Entries)?;
+                let starts = parser.header.starts(validity.len, total)?;
+                let codes = Ints::parse(parser.header, validity, 4)?;
+                (starts, StringsForm::Dictionary { table, codes })
+            }
+            ONPAIR => {
+                let table = parser.table(&DataType::Binary, Role::Tokens)?;
+                let starts = parser.header.starts(validity.len, total)?;
+                let lengths = Lengths::parse(parser.header, validity)?;
+                ensure!(lengths.starts.total <= total, "strings have more codes than bytes");
+                let codes = Box::new(Stream::parse(parser.header, lengths.starts.total, 2)?);
+                ensure!(!codes.has_delta(), "token codes cannot use delta");
+                (starts, StringsForm::OnPair { table, lengths, codes })
+            }
+            form => return Err(Error::corrupt(format_args!("no strings have form {form}"))),
+        };
+        Ok(Self { starts, form })
+    }
+
+    pub(crate) fn list_encodings(&self, names: &mut BTreeSet<String>) {
+        match &self.form {
+            StringsForm::Plain { lengths, .. } => {
+                names.insert("plain".into());
+                lengths.ints.list_encodings(names);
+            }
+            StringsForm::Dictionary { table, codes } => {
+                table.list_encodings(names);
+                codes.list_encodings(names);
+            }
+            StringsForm::OnPair { lengths, codes, .. } => {
+                names.extend(["onpair".into(), codes.name()]);
+                lengths.ints.list_encodings(names);
+            }
+        }
+    }
+
+    /// Enough room for decoding a span of rows without moving the buffer. Picks just grow it.
+    pub(crate) fn room(&self, segment: &Segment, rows: Rows) -> Result<usize> {
+        match rows {
+            Rows::Span { start, end } if end - start >= TILE / 2 => {
+                let first = self.starts.of_tile(segment, start / TILE)?;
+                let last = self.starts.of_tile(segment, (end - 1) / TILE)?;
+                Ok(last.end.saturating_sub(first.start) + TOKEN * TILE)
+            }
+            _ => Ok(0),
+        }
+    }
+
+    /// Appends the bytes of `rows`, and returns their offsets from where the first one starts.
+    pub(crate) fn read(
+        &self,
+        segment: &Segment,
+        rows: Rows,
+        out: &mut Vec<u8>,
+    ) -> Result<Vec<u32>> {
+        match &self.form {
+            StringsForm::Plain { lengths, bytes } => {
+                let items = lengths.read(segment, rows)?;
+                for range in items.ranges {
+                    out.try_reserve(range.len())?;
+                    out.extend_from_slice(&bytes.read(segment, range)?);
+                }
+                Ok(items.offsets)
+            }
+            StringsForm::Dictionary { table, codes: ints } => {
+                let mut codes = Vec::new();
+                ints.read(segment, rows, &mut codes)?;
+                let entries = table.entries(&mut codes)?;
+                copy_entries(&entries, &codes, self.starts.total, out)
+            }
+            StringsForm::OnPair { table, lengths, codes } => {
+                let items = lengths.read(segment, rows)?;
+                table.tokens()?.decode(segment, codes, items, self.starts.total, out)
+            }
+        }
+    }
+}
+
+/// Appends the entries, which are views, that `codes` stand for, and returns their offsets.
+fn copy_entries(
+    entries: &ArrayData,
+    codes: &[u32],
+    limit: usize,
+    out: &mut Vec<u8>,
+) -> Result<Vec<u32>> {
+    let views = entries.buffer::<u128>(0);
+    let total: u64 = look_up(views, codes)?.map(|view| u64::from(view as u32)).sum();
+    ensure!(total <= limit as u64, "strings are longer than their chunk says");
+    out.try_reserve(total as usize + size_of::<u128>())?;
+    let (start, mut offsets) = (out.len(), Vec::new());
+    offsets.try_reserve_exact(codes.len() + 1)?;
+    offsets.push(0);
+    for view in look_up(views, codes)? {
+        let (len, end) = (view as u32, out.len() + view as u32 as usize);
+        if len <= MAX_INLINE_VIEW_LEN {
+            // A copy of fixed size is one store, and no call.
+            out.extend_from_slice(&(view >> 32).to_le_bytes());
+            out.truncate(end);
+        } else {
+            let view = arrow_data::ByteView::from(view);
+            let buffer = &entries.buffers()[1 + view.buffer_index as usize];
+            out.extend_from_slice(&buffer[view.offset as usize..][..len as usize]);
+        }
+        offsets.push((end - start) as u32);
+    }
+    Ok(offsets)
+}
+
+/// [`Strings`] that are ready to be written, given their rows again.
+#[derive(Debug)]
+pub(crate) enum StringsDraft<'a> {
+    Plain(LengthsDraft<'a>),
+    Dictionary(IntsDraft<'a, u32>),
+    OnPair(LengthsDraft<'a>, StreamDraft<'a, u16>),
+}
+
+pub(crate) fn total_len(rows: &[&[u8]]) -> usize {
+    rows.iter().map(|row| row.len()).sum()
+}
+
+impl StringsDraft<'_> {
+    /// The stored bytes, without any table.
+    pub(crate) fn size(&self, rows: &[&[u8]]) -> usize {
+        let table_and_starts = 8 + 4 * tile_count(rows.len());
+        5 + match self {
+            Self::Plain(lengths) => lengths.size() + total_len(rows),
+            Self::Dictionary(codes) => table_and_starts + codes.size(),
+            Self::OnPair(lengths, codes) => table_and_starts + lengths.size() + codes.size(),
+        }
+    }
+
+    /// `table` must be given unless the strings are plain.
+    pub(crate) fn write(&self, rows: &[&[u8]], table: Option<&TableId>, out: &mut Builder) {
+        let by_tile: Vec<usize> = rows.chunks(TILE).map(total_len).collect();
+        let total = by_tile.iter().sum();
+        out.put_count(total);
+        match self {
+            Self::Plain(lengths) => {
+                out.put(PLAIN);
+                lengths.write(out);
+                let bytes = out.bulk();
+                bytes.reserve(total);
+                rows.iter().for_each(|row| bytes.extend_from_slice(row));
+            }
+            Self::Dictionary(codes) => {
+                out.put(DICTIONARY);
+                out.put_table(table.expect("codes have a table"));
+                out.starts(by_tile);
+                codes.write(out);
+            }
+            Self::OnPair(lengths, codes) => {
+                out.put(ONPAIR);
+                out.put_table(table.expect("codes have a table"));
+                out.starts(by_tile);
+                lengths.write(out);
+                codes.write(out);
+            }
+        }
+    }
+}

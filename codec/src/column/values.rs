@@ -1,0 +1,188 @@
+//! Fixed-width values: integers, and the map that turns them into the column's bits.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::alp::Alp;
+use super::alp_rd::AlpRd;
+use super::dictionary::look_up;
+use super::ints::{Ints, IntsDraft};
+use super::mask::Mask;
+use super::node::Parser;
+use super::table::{Role, Table};
+use super::types::{Number, ordered, word_table_type};
+use crate::rows::TileRows;
+use crate::segment::{Builder, Segment, TableId};
+use crate::simd::vectorized;
+use crate::tile::{PatchList, Patches, Scratch, Word};
+use crate::{Error, Result};
+
+const NONE: u8 = 0;
+const ORDERED: u8 = 1;
+const DICTIONARY: u8 = 2;
+const ALP: u8 = 3;
+const ALP_RD: u8 = 4;
+
+/// A word for each row. A tile decodes in one pass: integers, then the map, then the patches.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Values {
+    /// The bytes in a word: 1, 2, 4, 8 or 16.
+    pub size: usize,
+    /// Of that size, except that a dictionary's codes are `u32`.
+    pub ints: Ints,
+    /// Turns an integer into a word.
+    pub map: Map,
+    /// The words that the map cannot give. Only ALP and ALP-RD have any.
+    pub patches: Option<Patches>,
+}
+
+/// How an integer becomes a word of [`Values`].
+#[derive(Debug, Clone)]
+pub enum Map {
+    /// It is one already.
+    None,
+    /// If its top bit is set, the others are flipped. That gives floats the order of integers.
+    Ordered,
+    /// It is a row of this table.
+    Dictionary(Arc<Table>),
+    /// It is a decimal's digits.
+    Alp(Alp),
+    /// Its high bits are a code.
+    AlpRd(AlpRd),
+}
+
+impl Values {
+    pub(crate) fn parse(
+        parser: &mut Parser,
+        validity: &Mask,
+        size: usize,
+        number: Number,
+    ) -> Result<Self> {
+        let float = number == Number::Float;
+        let map = match parser.header.get()? {
+            NONE => Map::None,
+            ORDERED if float => Map::Ordered,
+            DICTIONARY => {
+                Map::Dictionary(parser.table(&word_table_type(size, number), Role::Entries)?)
+            }
+            ALP if float && size >= 4 => Map::Alp(Alp::parse(parser.header)?),
+            ALP_RD if float && size >= 4 => Map::AlpRd(AlpRd::parse(parser.header, size)?),
+            map => return Err(Error::corrupt(format_args!("the type has no map {map}"))),
+        };
+        let int_size = if let Map::Dictionary(_) = map { 4 } else { size };
+        let ints = Ints::parse(parser.header, validity, int_size)?;
+        let patches = match map {
+            Map::Alp(_) | Map::AlpRd(_) => Patches::parse(parser.header, validity.len, size)?,
+            _ => None,
+        };
+        Ok(Self { size, ints, map, patches })
+    }
+
+    pub(crate) fn list_encodings(&self, names: &mut BTreeSet<String>) {
+        match &self.map {
+            Map::None | Map::Ordered => {}
+            Map::Dictionary(table) => table.list_encodings(names),
+            Map::Alp(_) => names.extend(["alp".into()]),
+            Map::AlpRd(_) => names.extend(["alp-rd".into()]),
+        }
+        self.ints.list_encodings(names);
+    }
+
+    pub(crate) fn read_tile<T: Word>(
+        &self,
+        segment: &Segment,
+        rows: TileRows,
+        out: &mut [T],
+    ) -> Result<()> {
+        if let Map::Dictionary(table) = &self.map {
+            return self.look_up(table, segment, rows, out);
+        }
+        self.ints.read_tile(segment, rows, out)?;
+        match &self.map {
+            Map::None | Map::Dictionary(_) => {}
+            Map::Ordered => vectorized(
+                #[inline(always)]
+                || out.iter_mut().for_each(|value| *value = ordered(*value)),
+            ),
+            Map::Alp(alp) => alp.decode(out),
+            Map::AlpRd(alp_rd) => alp_rd.decode(out)?,
+        }
+        match &self.patches {
+            Some(patches) => patches.apply(segment, rows, T::ONE, out),
+            None => Ok(()),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up<T: Word>(
+        &self,
+        table: &Table,
+        segment: &Segment,
+        rows: TileRows,
+        out: &mut [T],
+    ) -> Result<()> {
+        let codes = &mut Scratch::<u32>::new().0[..rows.len()];
+        self.ints.read_tile(segment, rows, codes)?;
+        let entries = table.entries(codes)?;
+        for (out, entry) in out.iter_mut().zip(look_up(entries.buffer::<T>(0), codes)?) {
+            *out = entry;
+        }
+        Ok(())
+    }
+}
+
+/// [`Values`] that are ready to be written.
+#[derive(Debug)]
+pub(crate) enum ValuesDraft<'a, T: Word> {
+    Integers(IntsDraft<'a, T>),
+    Ordered(IntsDraft<'a, T>),
+    Dictionary(IntsDraft<'a, u32>),
+    Alp(Alp, IntsDraft<'a, T>, PatchList<T>),
+    AlpRd(AlpRd, IntsDraft<'a, T>, PatchList<T>),
+}
+
+impl<T: Word> ValuesDraft<'_, T> {
+    /// The stored bytes of `len` values, without their table.
+    pub(crate) fn size(&self, len: usize) -> usize {
+        1 + match self {
+            Self::Integers(ints) | Self::Ordered(ints) => ints.size(),
+            Self::Dictionary(codes) => 4 + codes.size(),
+            Self::Alp(_, ints, patches) => 2 + ints.size() + patches.size(len),
+            Self::AlpRd(map, ints, patches) => {
+                2 + 2 * map.left.len() + ints.size() + patches.size(len)
+            }
+        }
+    }
+
+    /// `table` must be given for a dictionary.
+    pub(crate) fn write(&self, len: usize, table: Option<&TableId>, out: &mut Builder) {
+        match self {
+            Self::Integers(ints) => {
+                out.put(NONE);
+                ints.write(out);
+            }
+            Self::Ordered(ints) => {
+                out.put(ORDERED);
+                ints.write(out);
+            }
+            Self::Dictionary(codes) => {
+                out.put(DICTIONARY);
+                out.put_table(table.expect("a dictionary has a table"));
+                codes.write(out);
+            }
+            Self::Alp(alp, ints, patches) => {
+                out.put(ALP);
+                alp.write(out);
+                ints.write(out);
+                patches.write(len, out);
+            }
+            Self::AlpRd(alp_rd, ints, patches) => {
+                out.put(ALP_RD);
+                alp_rd.write(out);
+                ints.write(out);
+                patches.write(len, out);
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Arrow's dictionary type.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, make_array};
+use arrow_buffer::{Buffer, NullBuffer};
+use arrow_data::{ArrayData, ArrayDataBuilder};
+use arrow_schema::DataType;
+
+use super::{Part, body, row_count, too_many};
+use crate::arrays::merge::{Merger, key_capacity};
+use crate::column::dictionary::check_codes;
+use crate::column::node::Body;
+use crate::column::table::{Table, renumber};
+use crate::limits::row_weight;
+use crate::rows::Rows;
+use crate::tile::{Word, with_word};
+use crate::{Error, Result};
+
+pub(super) fn decode(
+    array: ArrayDataBuilder,
+    key: &DataType,
+    value: &DataType,
+    nulls: Option<&NullBuffer>,
+    parts: &[Part],
+) -> Result<ArrayDataBuilder> {
+    with_word!(row_weight(key) as usize, K => {
+        let mut keys = Vec::<K>::new();
+        keys.try_reserve_exact(row_count(parts))?;
+        for part in parts {
+            body!(part, Body::Dictionary(ints, _));
+            ints.read(part.segment, part.rows, &mut keys)?;
+        }
+        let values = match parts {
+            [] => ArrayData::new_empty(value),
+            [first, rest @ ..] if rest.iter().all(|part| Arc::ptr_eq(table(part), table(first))) => {
+                table(first).decoded()?.clone()
+            }
+            _ => unify(key, value, nulls, parts, &mut keys)?,
+        };
+        Ok(array.add_buffer(Buffer::from_vec(keys)).add_child_data(values))
+    })
+}
+
+fn table<'a>(part: &Part<'a>) -> &'a Arc<Table> {
+    body!(part, Body::Dictionary(_, table));
+    table
+}
+
+/// One dictionary for parts that have different ones. The keys are changed to match.
+fn unify<K: Word>(
+    key: &DataType,
+    value: &DataType,
+    nulls: Option<&NullBuffer>,
+    parts: &[Part],
+    keys: &mut [K],
+) -> Result<ArrayData> {
+    // For each part, its rows that are not null, and their keys.
+    let (mut rows, mut codes, mut start) = (Vec::new(), Vec::new(), 0);
+    for part in parts {
+        let valid = (start..start + part.rows.len())
+            .filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));
+        let own: Vec<u32> =
+            valid.clone().map(|row| u32::try_from(keys[row].widen()).unwrap_or(u32::MAX)).collect();
+        check_codes(&own, table(part).chunk().len())?;
+        rows.extend(valid);
+        codes.push(own);
+        start += part.rows.len();
+    }
+    let whole = parts.iter().map(|part| Ok(make_array(table(part).decoded()?.clone())));
+    let values = match merge(key, &whole.collect::<Result<Vec<_>>>()?, &mut codes)? {
+        Some(values) => values,
+        None => only_used(key, value, parts, &mut codes)?,
+    };
+    keys.fill(K::ZERO);
+    for (row, code) in rows.into_iter().zip(codes.into_iter().flatten()) {
+        keys[row] = K::truncate(code.into());
+    }
+    Ok(values)
+}
+
+/// The union of the dictionaries, if the keys can count that far. Only then are the codes changed.
+pub(crate) fn merge(
+    key: &DataType,
+    dictionaries: &[ArrayRef],
+    codes: &mut [Vec<u32>],
+) -> Result<Option<ArrayData>> {
+    let mut merger = Merger::new(key, false);
+    // Starting from the longest keeps the order of dictionaries that only gained entries.
+    if let Some(longest) = dictionaries.iter().rev().max_by_key(|values| values.len()) {
+        merger.add(longest);
+    }
+    let Some(remaps) =
+        dictionaries.iter().map(|values| merger.add(values)).collect::<Option<Vec<_>>>()
+    else {
+        return Ok(None);
+    };
+    for (codes, remap) in codes.iter_mut().zip(remaps) {
+        codes.iter_mut().for_each(|code| *code = remap.apply(*code as usize) as u32);
+    }
+    let pieces: Vec<_> = merger.pieces().iter().map(AsRef::as_ref).collect();
+    let values = arrow_select::concat::concat(&pieces).map_err(Error::too_large)?;
+    Ok(Some(values.to_data()))
+}
+
+/// A dictionary of just the entries that `codes` use.
+fn only_used(
+    key: &DataType,
+    value: &DataType,
+    parts: &[Part],
+    codes: &mut [Vec<u32>],
+) -> Result<ArrayData> {
+    let used: Vec<_> = codes.iter_mut().map(|codes| renumber(codes)).collect();
+    let entries =
+        parts.iter().zip(&used).map(|(part, used)| table(part).chunk().part(Rows::picks(used)));
+    let entries = make_array(super::decode(value, &entries.collect::<Vec<_>>())?);
+    let mut start = 0;
+    let mut slice = |used: &Vec<u32>| {
+        start += used.len();
+        entries.slice(start - used.len(), used.len())
+    };
+    if let Some(values) = merge(key, &used.iter().map(&mut slice).collect::<Vec<_>>(), codes)? {
+        return Ok(values);
+    }
+    // Nested values are not compared, so theirs stand one after the other.
+    if entries.len() > key_capacity(key) {
+        return Err(too_many("distinct values"));
+    }
+    let mut start = 0;
+    for (codes, used) in codes.iter_mut().zip(&used) {
+        codes.iter_mut().for_each(|code| *code += start);
+        start += used.len() as u32;
+    }
+    Ok(entries.to_data())
+}

@@ -1,0 +1,78 @@
+//! Fixed-width types.
+
+use arrow_buffer::Buffer;
+use arrow_schema::DataType;
+
+use super::{Part, body, room_for, row_count};
+use crate::Result;
+use crate::column::ints::grow;
+use crate::column::node::Body;
+use crate::column::values::Values;
+use crate::limits::row_weight;
+use crate::simd::vectorized;
+use crate::tile::{Scratch, Word, with_word};
+
+pub(super) fn decode(data_type: &DataType, parts: &[Part]) -> Result<Buffer> {
+    let size = row_weight(data_type) as usize;
+    with_word!(size.min(16), T => {
+        let mut out = room_for::<T>(row_count(parts) * (size / size_of::<T>()))?;
+        for part in parts {
+            body!(part, Body::Fixed(limbs));
+            match &limbs[..] {
+                [whole] if whole.size == size => read(whole, part, &mut out)?,
+                [low] if size == 16 => widen(low, part, &mut out)?,
+                limbs => join(limbs, size, part, &mut out)?,
+            }
+        }
+        Ok(Buffer::from_vec(out))
+    })
+}
+
+fn read<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
+    part.rows
+        .by_tile()
+        .try_for_each(|rows| values.read_tile(part.segment, rows, grow(out, rows.len())))
+}
+
+/// Sign-extends 64-bit words into `out`, whose words have 128.
+fn widen<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
+    let mut narrow = Scratch::<u64>::new();
+    out.try_reserve(part.rows.len())?;
+    for rows in part.rows.by_tile() {
+        let narrow = &mut narrow.0[..rows.len()];
+        values.read_tile(part.segment, rows, narrow)?;
+        // As pairs of halves the loop is vectorised. As 128-bit integers it is not.
+        let wide = bytemuck::cast_slice_mut::<T, [u64; 2]>(grow(out, rows.len()));
+        vectorized(
+            #[inline(always)]
+            || {
+                wide.iter_mut()
+                    .zip(&*narrow)
+                    .for_each(|(wide, &low)| *wide = [low, low.sign_fill()])
+            },
+        );
+    }
+    Ok(())
+}
+
+/// Interleaves limbs into values of `size` bytes, and sign-extends what they leave.
+fn join<T: Word>(limbs: &[Values], size: usize, part: &Part, out: &mut Vec<T>) -> Result<()> {
+    for rows in part.rows.by_tile() {
+        let bytes: &mut [u8] =
+            bytemuck::cast_slice_mut(grow(out, rows.len() * size / size_of::<T>()));
+        let mut offset = 0;
+        for limb in limbs {
+            with_word!(limb.size, Limb => {
+                let words = &mut Scratch::<Limb>::new().0[..rows.len()];
+                limb.read_tile(part.segment, rows, words)?;
+                for (value, word) in bytes.chunks_exact_mut(size).zip(words) {
+                    let (low, high) = value[offset..].split_at_mut(size_of::<Limb>());
+                    low.copy_from_slice(&word.to_le_bytes());
+                    high.fill(word.sign_fill().widen() as u8);
+                }
+            });
+            offset += limb.size;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Fixed-width types.
+
+use arrow_array::ArrayRef;
+use bytemuck::pod_read_unaligned;
+
+use super::{Input, Memory};
+use crate::arrays::flat::value_bytes;
+use crate::column::alp::Alp;
+use crate::column::mask::MaskDraft;
+use crate::column::table::Tables;
+use crate::column::types::{Number, can_narrow, limb_sizes, ordered};
+use crate::limits::row_weight;
+use crate::segment::Builder;
+use crate::select::stream;
+use crate::select::values::Column;
+use crate::tile::{Plan, Sign, Word, with_word};
+use crate::{Encoding, Result};
+
+impl Input<'_> {
+    pub(super) fn fixed(
+        self,
+        validity: Option<&MaskDraft>,
+        memory: &mut Memory,
+        tables: &mut Tables,
+        out: &mut Builder,
+    ) -> Result<()> {
+        let stored = self.stored_bytes();
+        if can_narrow(self.data_type) {
+            out.put(stored as u8);
+        }
+        let (sizes, mut offset) = (limb_sizes(self.data_type, stored), 0);
+        memory.limbs.resize_with(sizes.len(), Default::default);
+        for (&size, memory) in sizes.iter().zip(&mut memory.limbs) {
+            with_word!(size, T => {
+                let values = &self.limb::<T>(offset, validity);
+                let number = Number::of(self.data_type);
+                Column { values, number, validity, forced: self.forced }.write(memory, tables, out)?;
+            });
+            offset += size;
+        }
+        Ok(())
+    }
+
+    /// The low bytes from which every valid value can be sign-extended.
+    fn stored_bytes(self) -> usize {
+        let size = row_weight(self.data_type) as usize;
+        if !can_narrow(self.data_type) {
+            return size;
+        }
+        let fits = |piece: &ArrayRef, words: usize| {
+            let bytes = value_bytes(piece);
+            let mut values =
+                bytemuck::cast_slice::<u8, u64>(&bytes).chunks_exact(size / 8).enumerate();
+            values.all(|(row, value)| {
+                value[words..].iter().all(|&high| high == value[words - 1].sign_fill())
+                    || piece.is_null(row)
+            })
+        };
+        let mut narrower = [8, 16].into_iter().filter(|&stored| stored < size);
+        narrower
+            .find(|stored| self.pieces.iter().all(|piece| fits(piece, stored / 8)))
+            .unwrap_or(size)
+    }
+
+    /// The word at `offset` in each value.
+    fn limb<T: Word>(self, offset: usize, validity: Option<&MaskDraft>) -> Vec<T> {
+        let (size, mut words) =
+            (row_weight(self.data_type) as usize, Vec::with_capacity(self.len()));
+        for piece in self.pieces {
+            let bytes = value_bytes(piece);
+            match bytemuck::try_cast_slice(&bytes) {
+                Ok(whole) if size == size_of::<T>() => words.extend_from_slice(whole),
+                _ => words.extend(
+                    bytes
+                        .chunks_exact(size)
+                        .map(|value| pod_read_unaligned::<T>(&value[offset..][..size_of::<T>()])),
+                ),
+            }
+        }
+        fill_nulls(&mut words, validity);
+        words
+    }
+}
+
+/// Gives each null the valid value before it, or else the first. That widens no range and breaks
+/// no run, and nothing that stood under a null reaches the file.
+pub(super) fn fill_nulls<T: Word>(values: &mut [T], validity: Option<&MaskDraft>) {
+    let Some(validity) = validity else { return };
+    let mut fill = validity.bits.set_indices().next().map_or(T::ZERO, |first| values[first]);
+    let mut next = 0;
+    for (start, end) in validity.bits.set_slices() {
+        values[next..start].fill(fill);
+        (fill, next) = (values[end - 1], end);
+    }
+    values[next..].fill(fill);
+}
+
+/// The aligned scheme, or `alp`, that suits some pieces of a column best, for an encoder that has
+/// only those. `None` unless the type is of fixed width and has one limb.
+pub fn suggest_scheme(pieces: &[ArrayRef]) -> Option<Encoding> {
+    let data_type = pieces.first()?.data_type();
+    data_type.primitive_width()?;
+    let input = Input { data_type, pieces, forced: Some(Encoding::Afl) };
+    let &[size] = limb_sizes(data_type, input.stored_bytes()) else { return None };
+    with_word!(size, T => Some(best_scheme(input.limb::<T>(0, input.validity().as_ref()), Number::of(data_type))))
+}
+
+fn best_scheme<T: Word>(mut values: Vec<T>, number: Number) -> Encoding {
+    use Encoding::{Aafl, Afor, DeltaAafl, DeltaPafl, Pafl};
+    let (mut sign, mut alp_bits) = (Sign::Signed, f64::INFINITY);
+    match number {
+        Number::Integer(own) => sign = own,
+        Number::Float => {
+            if T::BITS >= 32 {
+                alp_bits = Alp::fit(&values).1;
+            }
+            values.iter_mut().for_each(|bits| *bits = ordered(*bits));
+        }
+    }
+    let sample = stream::sample(&values);
+    let bits =
+        |scheme: Encoding| Some((scheme, 8 * Plan::new(&sample, sign, scheme.options()?).size()));
+    let schemes = [Afor, Pafl, Aafl, DeltaPafl, DeltaAafl].into_iter().filter_map(bits);
+    match schemes.min_by_key(|&(_, bits)| bits) {
+        Some((scheme, bits)) if bits as f64 <= alp_bits * sample.len().max(1) as f64 => scheme,
+        _ => Encoding::Alp,
+    }
+}

@@ -1,0 +1,200 @@
+//! Opens the chunks of one column, from bytes that the caller fetches.
+
+use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef};
+use bytes::Bytes;
+
+use super::Footer;
+use crate::chunk::Origin;
+use crate::column::table::{Role, Table};
+use crate::error::ensure;
+use crate::segment::{ALIGNMENT, Cursor, Segment};
+use crate::{Chunk, Error, Result};
+
+/// Opens the chunks of one column of a file. It comes from [`Footer::column`].
+///
+/// It holds the tables (dictionaries and tokens) of the last chunk that it opened, so reading row
+/// groups in order fetches and decodes each table once. Cloning is cheap.
+#[derive(Debug, Clone)]
+pub struct ColumnReader {
+    places: Arc<Places>,
+    held: HashMap<u32, Arc<Table>>,
+}
+
+#[derive(Debug)]
+struct Places {
+    footer: Footer,
+    field: FieldRef,
+    origin: Arc<Origin>,
+    tables: Vec<Range<u64>>,
+    /// Each chunk's place, and which of `needs` are its own.
+    chunks: Vec<(Range<u64>, Range<usize>)>,
+    /// The numbers of the tables that the chunks need, rising for each.
+    needs: Vec<u32>,
+}
+
+/// Turns a place into a checked segment.
+pub(crate) type Load<'a> = dyn FnMut(Range<u64>) -> Result<Segment> + 'a;
+
+impl ColumnReader {
+    pub(super) fn new(footer: &Footer, field: Field, record: &[u8]) -> Result<Self> {
+        // Places rise, so no bytes can be made to count twice.
+        let next_place = |cursor: &mut Cursor, reached: &mut u64| {
+            let (start, len) = (cursor.get::<u64>()?, u64::from(cursor.get::<u32>()?));
+            let is_sound = start >= *reached && start.is_multiple_of(ALIGNMENT as u64);
+            *reached = start.saturating_add(len);
+            ensure!(
+                is_sound && *reached <= footer.offset(),
+                "a chunk lies outside its place in the file"
+            );
+            Ok(start..*reached)
+        };
+        let (mut cursor, mut reached) = (Cursor(record), ALIGNMENT as u64);
+        let tables: Vec<_> = cursor.list(|cursor| next_place(cursor, &mut reached))?;
+        let (mut chunks, mut needs, mut reached) = (Vec::new(), Vec::new(), ALIGNMENT as u64);
+        for _ in footer.row_groups() {
+            let (place, first) = (next_place(&mut cursor, &mut reached)?, needs.len());
+            for _ in 0..cursor.count()? {
+                let table = cursor.get::<u32>()?;
+                ensure!(
+                    (table as usize) < tables.len() && needs[first..].last() < Some(&table),
+                    "a chunk needs a table that is not there"
+                );
+                needs.push(table);
+            }
+            chunks.push((place, first..needs.len()));
+        }
+        let origin = Arc::new(Origin { file: footer.shared_name(), column: field.name().clone() });
+        let places =
+            Places { footer: footer.clone(), field: field.into(), origin, tables, chunks, needs };
+        Ok(Self { places: Arc::new(places), held: HashMap::new() })
+    }
+
+    /// The column's name, type and metadata.
+    pub fn field(&self) -> &FieldRef {
+        &self.places.field
+    }
+
+    /// The bytes that the column's chunks and tables take in the file.
+    pub fn stored_bytes(&self) -> u64 {
+        self.all_places().map(|place| place.end - place.start).sum()
+    }
+
+    /// Where a chunk stands in the file.
+    ///
+    /// # Panics
+    /// If there is no such row group.
+    pub fn chunk_range(&self, row_group: usize) -> Range<u64> {
+        self.places.chunks[row_group].0.clone()
+    }
+
+    /// The ranges that [`open`](Self::open) would fetch now: tables not yet held, and the chunk.
+    ///
+    /// # Panics
+    /// If there is no such row group.
+    pub fn ranges(&self, row_group: usize) -> Vec<Range<u64>> {
+        let missing =
+            self.places.needs(row_group).iter().filter(|table| !self.held.contains_key(table));
+        let tables = missing.map(|&table| self.places.tables[table as usize].clone());
+        tables.chain([self.chunk_range(row_group)]).collect()
+    }
+
+    /// Opens a chunk and checks its pages. `fetch` is called with some of [`ranges`](Self::ranges).
+    pub fn open(
+        &mut self,
+        row_group: usize,
+        mut fetch: impl FnMut(Range<u64>) -> io::Result<Bytes>,
+    ) -> Result<Chunk> {
+        self.open_with(row_group, &mut |place| {
+            let bytes = fetch(place.clone())?;
+            ensure!(bytes.len() as u64 == place.end - place.start, "the file was cut short");
+            Segment::resident(bytes)
+        })
+    }
+
+    pub(crate) fn open_with(&mut self, row_group: usize, load: &mut Load) -> Result<Chunk> {
+        let places = &*self.places;
+        let mut open = || {
+            let rows = places.footer.row_groups().get(row_group);
+            let rows = *rows
+                .ok_or_else(|| Error::invalid(format_args!("there is no row group {row_group}")))?;
+            let needs = places.needs(row_group);
+            self.held.retain(|table, _| needs.binary_search(table).is_ok());
+            let mut opener = Opener { places, needs, held: &mut self.held, load };
+            let chunk = opener.open(
+                places.chunks[row_group].0.clone(),
+                places.field.data_type(),
+                Role::Rows,
+            )?;
+            ensure!(
+                chunk.len() == rows as usize,
+                "a chunk has {} rows, and its row group {rows}",
+                chunk.len()
+            );
+            Ok(chunk)
+        };
+        open().map_err(|error| self.name(error))
+    }
+
+    pub(crate) fn name(&self, error: Error) -> Error {
+        self.places.origin.name(error)
+    }
+
+    pub(super) fn all_places(&self) -> impl Iterator<Item = Range<u64>> {
+        self.places.tables.iter().chain(self.places.chunks.iter().map(|(place, _)| place)).cloned()
+    }
+
+    pub(super) fn held_tables(&self) -> impl Iterator<Item = &Table> {
+        self.held.values().map(AsRef::as_ref)
+    }
+}
+
+impl Places {
+    fn needs(&self, row_group: usize) -> &[u32] {
+        &self.needs[self.chunks[row_group].1.clone()]
+    }
+}
+
+/// Opens one chunk, and the tables that it turns out to need.
+struct Opener<'a, 'l> {
+    places: &'a Places,
+    needs: &'a [u32],
+    held: &'a mut HashMap<u32, Arc<Table>>,
+    load: &'a mut Load<'l>,
+}
+
+impl Opener<'_, '_> {
+    fn open(&mut self, place: Range<u64>, data_type: &DataType, role: Role) -> Result<Chunk> {
+        let (origin, segment) = (self.places.origin.clone(), (self.load)(place.clone())?);
+        Chunk::open(
+            origin,
+            place.start,
+            segment,
+            data_type,
+            role,
+            &mut |number, data_type, role| self.table(number, data_type, role),
+        )
+    }
+
+    fn table(&mut self, number: u32, data_type: &DataType, role: Role) -> Result<Arc<Table>> {
+        ensure!(
+            self.needs.binary_search(&number).is_ok(),
+            "a chunk uses a table that the footer does not list for it"
+        );
+        if let Some(table) = self.held.get(&number) {
+            ensure!(
+                table.role() == role && table.chunk().data_type() == data_type,
+                "one table is used as two different things"
+            );
+            return Ok(table.clone());
+        }
+        let chunk = self.open(self.places.tables[number as usize].clone(), data_type, role)?;
+        let table = Arc::new(Table::new(chunk, role)?);
+        self.held.insert(number, table.clone());
+        Ok(table)
+    }
+}

@@ -1,0 +1,313 @@
+//! Reads the footer, one column at a time.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_schema::{Field, Schema, SchemaRef};
+use bytes::Bytes;
+
+use super::schema::{get_column, get_metadata};
+use super::statistics::{ColumnStatistics, Summary};
+use super::{ColumnReader, MAGIC, SECTIONS, Section, TRAILER, VERSION, file_header};
+use crate::error::ensure;
+use crate::limits::{MAX_COLUMNS, MAX_FOOTER_BYTES, MAX_ROW_GROUP_ROWS};
+use crate::segment::{ALIGNMENT, Cursor, Segment, Source, Span};
+use crate::{Error, Result};
+
+/// A longer footer is left in storage, and read as columns are asked for.
+const EAGER_BYTES: u64 = 64 << 10;
+
+/// A file's schema, row groups and statistics. Cloning is cheap.
+///
+/// With [`ColumnReader`], this reads a file without doing any I/O: it names byte ranges, and is
+/// handed their bytes. [`Reader`](crate::Reader) does that for local files.
+#[derive(Debug, Clone)]
+pub struct Footer(Arc<Parsed>);
+
+#[derive(Debug)]
+struct Parsed {
+    name: Arc<str>,
+    segment: Segment,
+    /// By tag, from the first.
+    sections: [Range<usize>; SECTIONS],
+    offset: u64,
+    columns: usize,
+    row_groups: Vec<u32>,
+    /// Each row group's first row, and then the number of rows.
+    first_rows: Vec<u64>,
+}
+
+fn not_fletch() -> Error {
+    Error::corrupt("this is not a Fletch file, or it was cut short")
+}
+
+impl Footer {
+    /// How many bytes from the end of the file [`from_tail`](Self::from_tail) needs, given at least
+    /// the last 16. `name` is for errors.
+    pub fn tail_len(name: &str, tail: &[u8]) -> Result<usize> {
+        let parse = || {
+            let mut trailer = Cursor(tail.last_chunk::<TRAILER>().ok_or_else(not_fletch)?);
+            let (len, version) = (trailer.count()?, trailer.get::<u32>()?);
+            if trailer.0 != MAGIC {
+                return Err(not_fletch());
+            }
+            if version != VERSION {
+                return Err(Error::unsupported(format_args!(
+                    "the file has format version {version}, and this release reads version {VERSION}"
+                )));
+            }
+            ensure!(len as u64 <= MAX_FOOTER_BYTES, "the footer claims to have {len} bytes");
+            Ok(len + TRAILER)
+        };
+        parse().map_err(|error| error.in_file(name))
+    }
+
+    /// Parses the end of a file of `file_size` bytes. `tail` may start before the footer.
+    pub fn from_tail(name: &str, tail: Bytes, file_size: u64) -> Result<Self> {
+        let len = Self::tail_len(name, &tail)?;
+        let parse = || {
+            let start = tail.len().checked_sub(len).ok_or_else(not_fletch)?;
+            let offset = file_size.checked_sub(len as u64).ok_or_else(not_fletch)?;
+            Self::parse(name, Segment::resident(tail.slice(start..tail.len() - TRAILER))?, offset)
+        };
+        parse().map_err(|error| error.in_file(name))
+    }
+
+    pub(crate) fn read(name: &str, source: &Arc<dyn Source>) -> Result<Self> {
+        let read = || {
+            let size = source.size()?;
+            let end = size.checked_sub(TRAILER as u64).ok_or_else(not_fletch)?;
+            let len = (Self::tail_len(name, &source.read(end..size)?)? - TRAILER) as u64;
+            let start = end
+                .checked_sub(len)
+                .filter(|&start| start >= ALIGNMENT as u64)
+                .ok_or_else(not_fletch)?;
+            ensure!(
+                source.read(0..ALIGNMENT as u64)? == file_header()[..],
+                "the file does not start as Fletch's do"
+            );
+            let segment = match len <= EAGER_BYTES {
+                true => Segment::resident(source.read(start..end)?),
+                false => Segment::paged(source.clone(), start..end),
+            };
+            Self::parse(name, segment?, start)
+        };
+        read().map_err(|error| error.in_file(name))
+    }
+
+    fn parse(name: &str, segment: Segment, offset: u64) -> Result<Self> {
+        let sections = find_sections(&segment)?;
+        let shape = segment.read(sections[0].clone())?;
+        let mut cursor = Cursor(&shape);
+        ensure!(
+            cursor.get::<u64>()? == offset,
+            "the file has lost or gained bytes before its footer"
+        );
+        let (columns, row_groups): (_, Vec<u32>) = (cursor.count()?, cursor.list(Cursor::get)?);
+        ensure!(columns <= MAX_COLUMNS, "the file claims to have {columns} columns");
+        ensure!(
+            4 * columns <= sections[Section::Names as usize - 1].len(),
+            "columns have no names"
+        );
+        let mut first_rows = vec![0];
+        for (group, &rows) in row_groups.iter().enumerate() {
+            ensure!(rows as usize <= MAX_ROW_GROUP_ROWS, "a row group claims to have {rows} rows");
+            first_rows.push(first_rows[group] + u64::from(rows));
+        }
+        drop(shape);
+        Ok(Self(Arc::new(Parsed {
+            name: name.into(),
+            segment,
+            sections,
+            offset,
+            columns,
+            row_groups,
+            first_rows,
+        })))
+    }
+
+    /// The name that errors give the file.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The footer's own length in the file.
+    pub fn stored_bytes(&self) -> usize {
+        self.0.segment.len()
+    }
+
+    /// The number of rows in the file.
+    pub fn num_rows(&self) -> u64 {
+        self.0.first_rows[self.0.row_groups.len()]
+    }
+
+    /// The number of columns in the file.
+    pub fn num_columns(&self) -> usize {
+        self.0.columns
+    }
+
+    /// The number of rows in each row group.
+    pub fn row_groups(&self) -> &[u32] {
+        &self.0.row_groups
+    }
+
+    /// Every column's field, and the file's metadata.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        self.project(0..self.num_columns())
+    }
+
+    /// The position of the first column with this name.
+    pub fn column_index(&self, name: &str) -> Result<usize> {
+        Ok(self.column_indices(&[name])?[0])
+    }
+
+    /// Prepares to read the chunks of a column.
+    pub fn column(&self, index: usize) -> Result<ColumnReader> {
+        let field = self.field(index)?;
+        let name = field.name().clone();
+        let reader = self
+            .record(Section::Places, index)
+            .and_then(|places| ColumnReader::new(self, field, &places));
+        reader.map_err(|error| error.in_file(self.name()).in_column(&name))
+    }
+
+    /// A column's null counts and bounds.
+    pub fn statistics(&self, index: usize) -> Result<ColumnStatistics> {
+        let field = self.field(index)?;
+        let statistics = self
+            .summaries(index)
+            .and_then(|summaries| ColumnStatistics::new(field.data_type(), &summaries));
+        statistics.map_err(|error| error.in_file(self.name()).in_column(field.name()))
+    }
+
+    pub(super) fn summaries(&self, index: usize) -> Result<Vec<Summary>> {
+        let record = self.record(Section::Statistics, index)?;
+        let mut cursor = Cursor(&record);
+        self.row_groups().iter().map(|&rows| Summary::parse(&mut cursor, rows as usize)).collect()
+    }
+
+    pub(super) fn shared_name(&self) -> Arc<str> {
+        self.0.name.clone()
+    }
+
+    /// Where the chunks end.
+    pub(super) fn offset(&self) -> u64 {
+        self.0.offset
+    }
+
+    /// Each row group's first row, and then the number of rows.
+    pub(crate) fn first_rows(&self) -> &[u64] {
+        &self.0.first_rows
+    }
+
+    /// Reads whatever pages have not been checked yet.
+    pub(super) fn verify(&self) -> Result<()> {
+        self.0.segment.read(0..self.0.segment.len()).map(drop)
+    }
+
+    pub(super) fn project(&self, columns: impl Iterator<Item = usize>) -> Result<SchemaRef> {
+        let fields = columns.map(|index| self.field(index)).collect::<Result<Vec<_>>>()?;
+        let metadata =
+            self.section(Section::Metadata).and_then(|bytes| get_metadata(&mut Cursor(&bytes)));
+        Ok(Arc::new(Schema::new_with_metadata(
+            fields,
+            metadata.map_err(|error| error.in_file(self.name()))?,
+        )))
+    }
+
+    pub(super) fn column_indices(&self, names: &[&str]) -> Result<Vec<usize>> {
+        let find = || {
+            let section = self.section(Section::Names)?;
+            let (ends, bytes) = section.split_at(4 * self.num_columns());
+            let mut start = 0;
+            let all = ends.as_chunks().0.iter().map(|&end| {
+                let end = u32::from_le_bytes(end) as usize;
+                bytes
+                    .get(std::mem::replace(&mut start, end)..end)
+                    .ok_or_else(|| Error::corrupt("names are out of order"))
+            });
+            let all = all.collect::<Result<Vec<_>>>()?;
+            let mut found: HashMap<_, _, foldhash::fast::RandomState> =
+                names.iter().map(|name| (name.as_bytes(), None)).collect();
+            for (index, name) in all.iter().enumerate() {
+                if let Some(found) = found.get_mut(name) {
+                    found.get_or_insert(index);
+                }
+            }
+            let known = || all.iter().map(|name| String::from_utf8_lossy(name));
+            names
+                .iter()
+                .map(|name| found[name.as_bytes()].ok_or_else(|| no_such_column(name, known())))
+                .collect::<Result<_>>()
+        };
+        find().map_err(|error| error.in_file(self.name()))
+    }
+
+    fn field(&self, index: usize) -> Result<Field> {
+        let parse = || {
+            if index >= self.num_columns() {
+                return Err(Error::invalid(format_args!(
+                    "there is no column {index} among {} columns",
+                    self.num_columns()
+                )));
+            }
+            let name = self.record(Section::Names, index)?;
+            let name = str::from_utf8(&name).map_err(Error::corrupt)?;
+            get_column(name, &mut Cursor(&self.record(Section::Fields, index)?))
+                .map_err(|error| error.in_column(name))
+        };
+        parse().map_err(|error| error.in_file(self.name()))
+    }
+
+    fn section(&self, section: Section) -> Result<Span<'_>> {
+        self.0.segment.read(self.0.sections[section as usize - 1].clone())
+    }
+
+    /// One column's part of a section.
+    fn record(&self, section: Section, index: usize) -> Result<Span<'_>> {
+        let Range { start, end } = self.0.sections[section as usize - 1];
+        let records = start + 4 * self.num_columns();
+        let end_of = |index: usize| -> Result<usize> {
+            Ok(records
+                + Cursor(&self.0.segment.read(start + 4 * index..start + 4 * index + 4)?)
+                    .count()?)
+        };
+        let record = index.checked_sub(1).map_or(Ok(records), end_of)?..end_of(index)?;
+        ensure!(record.end <= end, "a column's record lies outside its section");
+        self.0.segment.read(record)
+    }
+}
+
+fn find_sections(segment: &Segment) -> Result<[Range<usize>; SECTIONS]> {
+    let start = segment.payload_start() + 4;
+    let count = Cursor(&segment.read(start - 4..start)?).count()?;
+    let directory = segment.read(start..start + 8 * count)?;
+    let (mut cursor, mut offset) = (Cursor(&directory), start + directory.len());
+    let mut sections: [Range<usize>; SECTIONS] = Default::default();
+    for _ in 0..count {
+        let (tag, len) = (cursor.count()?, cursor.count()?);
+        // Sections that later versions add are skipped.
+        if let Some(section) = sections.get_mut(tag.wrapping_sub(1)) {
+            *section = offset..offset + len;
+        }
+        offset += len;
+    }
+    ensure!(offset <= segment.len(), "the footer is shorter than its sections");
+    Ok(sections)
+}
+
+/// The error for a name that no column has. It lists the first few that exist.
+pub(super) fn no_such_column<S: std::fmt::Debug>(
+    name: &str,
+    known: impl ExactSizeIterator<Item = S>,
+) -> Error {
+    const LISTED: usize = 40;
+    let more = if known.len() > LISTED {
+        format!(" and {} more", known.len() - LISTED)
+    } else {
+        String::new()
+    };
+    let known: Vec<_> = known.take(LISTED).collect();
+    Error::invalid(format_args!("there is no column {name:?}; the columns are {known:?}{more}"))
+}

@@ -1,0 +1,154 @@
+//! Writes the footer.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use arrow_schema::{Field, Schema};
+
+use super::schema::{check_type, put_field, put_metadata};
+use super::statistics::Summary;
+use super::{MAGIC, SECTIONS, Section, VERSION};
+use crate::limits::MAX_FOOTER_BYTES;
+use crate::segment::{ALIGNMENT, Put, assemble};
+use crate::{Error, Result};
+
+/// The bytes with which a file, or a compressed column, starts.
+pub fn file_header() -> [u8; ALIGNMENT] {
+    let mut header = [0; ALIGNMENT];
+    header[..MAGIC.len()].copy_from_slice(MAGIC);
+    header
+}
+
+/// The footer of the row groups written so far.
+#[derive(Debug)]
+pub(super) struct FooterBuilder {
+    pub(super) row_groups: Vec<u32>,
+    pub(super) columns: Vec<ColumnRecords>,
+}
+
+#[derive(Debug, Default, Clone)]
+pub(super) struct ColumnRecords {
+    table_count: usize,
+    tables: Vec<u8>,
+    chunks: Vec<u8>,
+    statistics: Vec<u8>,
+}
+
+fn put_place(place: Range<u64>, out: &mut Vec<u8>) {
+    out.put(place.start);
+    out.put((place.end - place.start) as u32);
+}
+
+impl ColumnRecords {
+    pub(super) fn add_table(&mut self, place: Range<u64>) {
+        self.table_count += 1;
+        put_place(place, &mut self.tables);
+    }
+
+    pub(super) fn add_chunk(
+        &mut self,
+        place: Range<u64>,
+        needs: &BTreeSet<u32>,
+        summary: &Summary,
+    ) {
+        put_place(place, &mut self.chunks);
+        self.chunks.put_count(needs.len());
+        needs.iter().for_each(|&table| self.chunks.put(table));
+        summary.write(&mut self.statistics);
+    }
+}
+
+impl FooterBuilder {
+    pub(super) fn new(columns: usize) -> Self {
+        Self { row_groups: Vec::new(), columns: vec![ColumnRecords::default(); columns] }
+    }
+
+    /// Fails as soon as the row groups' records alone are past the limit.
+    pub(super) fn check_size(&self) -> Result<()> {
+        let size = |column: &ColumnRecords| {
+            column.tables.len() + column.chunks.len() + column.statistics.len()
+        };
+        check_size(self.columns.iter().map(size).sum())
+    }
+
+    /// The footer and the trailer, for a file of `offset` bytes so far.
+    pub(super) fn finish(&self, schema: &Schema, offset: u64) -> Result<Vec<u8>> {
+        let mut sections: [Vec<u8>; SECTIONS] = Default::default();
+        let [shape, metadata, names, fields, places, statistics] = &mut sections;
+        shape.put(offset);
+        shape.put_count(self.columns.len());
+        shape.put_count(self.row_groups.len());
+        shape.extend(bytemuck::cast_slice(&self.row_groups));
+        put_metadata(schema.metadata(), metadata);
+        *names = list(schema.fields(), |field, out| out.extend(field.name().as_bytes()));
+        *fields = list(schema.fields(), |field, out| put_field(field, out));
+        *places = list(&self.columns, |column, out| {
+            out.put_count(column.table_count);
+            out.extend(&column.tables);
+            out.extend(&column.chunks);
+        });
+        *statistics = list(&self.columns, |column, out| out.extend(&column.statistics));
+
+        let mut payload = Vec::new();
+        payload.put_count(SECTIONS);
+        for (tag, section) in (Section::Shape as u32..).zip(&sections) {
+            payload.put(tag);
+            payload.put_count(section.len());
+        }
+        payload.extend(sections.into_iter().flatten());
+        let mut footer = assemble(&payload, &[]);
+        check_size(footer.len())?;
+        footer.put_count(footer.len());
+        footer.put(VERSION);
+        footer.extend(MAGIC);
+        Ok(footer)
+    }
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes as u64 > MAX_FOOTER_BYTES {
+        return Err(Error::too_large(format_args!(
+            "the footer is past the limit of {MAX_FOOTER_BYTES} bytes; use larger row groups, or several files"
+        )));
+    }
+    Ok(())
+}
+
+/// Where each item's record ends, and then the records.
+fn list<T>(items: &[T], put: impl Fn(&T, &mut Vec<u8>)) -> Vec<u8> {
+    let (mut ends, mut records) = (Vec::new(), Vec::new());
+    for item in items {
+        put(item, &mut records);
+        ends.put_count(records.len());
+    }
+    ends.extend(records);
+    ends
+}
+
+/// A chunk that another back end wrote, and that uses no table.
+#[derive(Debug, Clone, Copy)]
+pub struct ChunkSummary {
+    /// The number of rows.
+    pub rows: u32,
+    /// How many of them are null.
+    pub nulls: u32,
+    /// The length of its segment.
+    pub bytes: u32,
+}
+
+/// The bytes that make a compressed column of [`file_header`] and these chunks, end to end.
+pub fn column_ending(field: &Field, chunks: &[ChunkSummary]) -> Result<Vec<u8>> {
+    check_type(field.data_type())?;
+    let (mut footer, mut offset) = (FooterBuilder::new(1), ALIGNMENT as u64);
+    for chunk in chunks {
+        let place = offset..offset + u64::from(chunk.bytes);
+        offset = place.end;
+        footer.row_groups.push(chunk.rows);
+        footer.columns[0].add_chunk(
+            place,
+            &BTreeSet::new(),
+            &Summary { nulls: chunk.nulls as usize, bounds: None },
+        );
+    }
+    footer.finish(&Schema::new(vec![field.clone()]), offset)
+}

@@ -1,0 +1,48 @@
+//! The file: row groups of chunks, and a footer that says where they are.
+
+mod atomic;
+mod batches;
+mod column_reader;
+mod footer;
+mod footer_builder;
+mod gather;
+mod options;
+mod reader;
+mod row_group;
+mod schema;
+mod statistics;
+mod verify;
+mod writer;
+
+pub use atomic::AtomicFile;
+pub use batches::Batches;
+pub use column_reader::ColumnReader;
+pub use footer::Footer;
+pub use footer_builder::{ChunkSummary, column_ending, file_header};
+pub(crate) use gather::Gather;
+pub use options::{Delegate, ROW_GROUP_ROWS, WriteOptions};
+pub use reader::Reader;
+pub use statistics::ColumnStatistics;
+pub use writer::Writer;
+
+/// The version of the format that this crate writes.
+const VERSION: u32 = 1;
+
+/// Starts and ends a file. The line ending shows if a transfer has treated the file as text.
+const MAGIC: &[u8; 8] = b"FLETCH\r\n";
+
+/// The footer's length, the version and the magic number.
+const TRAILER: usize = 16;
+
+/// The sections of a footer, by their tags.
+#[derive(Debug, Clone, Copy)]
+enum Section {
+    Shape = 1,
+    Metadata,
+    Names,
+    Fields,
+    Places,
+    Statistics,
+}
+
+const SECTIONS: usize = Section::Statistics as usize;

@@ -1,0 +1,164 @@
+//! Reads a file from a [`Source`].
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow_schema::SchemaRef;
+
+use super::gather::needs_most;
+use super::{Batches, ColumnReader, Footer, Gather};
+use crate::limits::MAX_BYTES_WITH_TABLES;
+use crate::segment::{PAGE, Segment, Source};
+use crate::{Chunk, Error, Result};
+
+/// Reads a Fletch file: in batches, or any rows directly. Cloning is cheap.
+///
+/// Opening reads only the footer. After that, only the projected columns are read, and for
+/// [`slice`](Self::slice), [`take`](Self::take) and [`filter`](Self::filter) only the 4 KiB pages
+/// that the rows need. Every page is checked against its checksum.
+#[derive(Debug, Clone)]
+pub struct Reader {
+    pub(super) source: Arc<dyn Source>,
+    footer: Footer,
+    /// `None` for all columns.
+    projection: Option<Arc<[usize]>>,
+}
+
+impl Reader {
+    /// Opens a local file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        Self::try_new(File::open(path).map_err(|error| Error::from(error).in_file(&name))?, &name)
+    }
+
+    /// Opens a file in any storage. `name` is for errors.
+    pub fn try_new(source: impl Source, name: &str) -> Result<Self> {
+        let source: Arc<dyn Source> = Arc::new(source);
+        Ok(Self { footer: Footer::read(name, &source)?, source, projection: None })
+    }
+
+    /// The file's footer, which knows all columns, whatever the projection.
+    pub fn footer(&self) -> &Footer {
+        &self.footer
+    }
+
+    /// The number of rows in the file.
+    pub fn num_rows(&self) -> u64 {
+        self.footer.num_rows()
+    }
+
+    /// The schema of the projected columns.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        self.footer.project(self.columns())
+    }
+
+    /// A reader of these columns of the file, in this order.
+    pub fn project(&self, columns: &[usize]) -> Result<Self> {
+        let reader = Self { projection: Some(columns.into()), ..self.clone() };
+        reader.schema().map(|_| reader)
+    }
+
+    /// Like [`project`](Self::project), by name.
+    pub fn project_names(&self, names: &[&str]) -> Result<Self> {
+        self.project(&self.footer.column_indices(names)?)
+    }
+
+    /// All rows, in batches of at most `batch_rows`. No batch spans two row groups. Multiples of
+    /// 1,024 rows are the fastest.
+    pub fn batches(&self, batch_rows: usize) -> Result<Batches> {
+        Batches::new(self.clone(), batch_rows)
+    }
+
+    /// `len` rows from `offset`.
+    pub fn slice(&self, offset: u64, len: usize) -> Result<RecordBatch> {
+        self.gather(Gather::slice(&self.footer, offset, len))
+    }
+
+    /// One row.
+    pub fn get(&self, row: u64) -> Result<RecordBatch> {
+        self.slice(row, 1)
+    }
+
+    /// The rows at `indices`, which may be in any order and may repeat.
+    pub fn take(&self, indices: &[u64]) -> Result<RecordBatch> {
+        self.gather(Gather::take(&self.footer, indices))
+    }
+
+    /// The rows for which `mask` is true. It must have an entry for each row of the file.
+    pub fn filter(&self, mask: &BooleanArray) -> Result<RecordBatch> {
+        self.gather(Gather::filter(&self.footer, mask))
+    }
+
+    pub(super) fn columns(&self) -> impl Iterator<Item = usize> {
+        let count =
+            self.projection.as_ref().map_or(self.footer.num_columns(), |columns| columns.len());
+        (0..count).map(|index| self.projection.as_ref().map_or(index, |columns| columns[index]))
+    }
+
+    fn gather(&self, gather: Result<Gather>) -> Result<RecordBatch> {
+        let read = || {
+            let gather = gather?;
+            let mut budgets = vec![Budget::default(); gather.groups.len()];
+            let columns = self.columns().map(|index| {
+                let mut column = self.footer.column(index)?;
+                let chunks =
+                    gather.groups.iter().zip(&mut budgets).map(|((group, selection), budget)| {
+                        let place = column.chunk_range(*group);
+                        let (rows, pages) = (
+                            self.footer.row_groups()[*group] as usize,
+                            (place.end - place.start) as usize / PAGE,
+                        );
+                        let chunk = match needs_most(selection.rows(), rows, pages) {
+                            true => self.open_chunk(&mut column, *group),
+                            false => column.open_with(*group, &mut |place| {
+                                Segment::paged(self.source.clone(), place)
+                            }),
+                        };
+                        budget.admit(chunk?)
+                    });
+                let chunks = chunks.collect::<Result<Vec<_>>>();
+                chunks
+                    .and_then(|chunks| gather.decode(column.field().data_type(), &chunks))
+                    .map_err(|error| column.name(error))
+            });
+            make_batch(self.schema()?, columns.collect::<Result<_>>()?, gather.len())
+        };
+        read().map_err(|error| error.in_file(self.footer.name()))
+    }
+
+    pub(super) fn open_chunk(&self, column: &mut ColumnReader, row_group: usize) -> Result<Chunk> {
+        column.open(row_group, |place| self.source.read(place))
+    }
+}
+
+/// Counts what the chunks of one row group take, so that a hostile file cannot multiply the limit
+/// by its columns.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Budget(u64);
+
+impl Budget {
+    pub(super) fn admit(&mut self, chunk: Chunk) -> Result<Chunk> {
+        self.0 += chunk.decoded_bytes().max(chunk.place().end - chunk.place().start);
+        if self.0 > MAX_BYTES_WITH_TABLES {
+            return Err(Error::too_large(format_args!(
+                "a row group claims to decode to more than {MAX_BYTES_WITH_TABLES} bytes"
+            )));
+        }
+        Ok(chunk)
+    }
+}
+
+pub(super) fn make_batch(
+    schema: SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    RecordBatch::try_new_with_options(
+        schema,
+        columns,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )
+    .map_err(Error::corrupt)
+}

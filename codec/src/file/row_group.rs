@@ -1,0 +1,168 @@
+//! Collects batches into a row group, and decides where it ends.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field};
+
+use super::WriteOptions;
+use crate::arrays::children::{child_fields, children};
+use crate::arrays::merge::Merger;
+use crate::arrays::weight::Weight;
+use crate::limits::MAX_ROW_GROUP_BYTES;
+use crate::tile::TILE;
+use crate::{Error, Result};
+
+/// Rows that have been handed to the writer, but not yet encoded. They are slices of the caller's
+/// batches, not copies.
+#[derive(Debug, Default)]
+pub(super) struct RowGroup {
+    batches: Vec<RecordBatch>,
+    pub(super) rows: usize,
+    weight: Weight,
+    /// One for each Arrow dictionary in the schema, in the order of [`for_each_dictionary`].
+    mergers: Vec<Merger>,
+}
+
+/// Why a row group took no more of a batch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    /// It has its rows, or the batch's dictionaries don't join its own.
+    Complete,
+    /// The next row would not fit its bytes.
+    Heavy,
+}
+
+fn weigh(batch: &RecordBatch) -> Weight {
+    batch.columns().iter().map(|column| Weight::of(column)).sum()
+}
+
+impl RowGroup {
+    pub(super) fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    pub(super) fn pieces(&self, column: usize) -> Vec<ArrayRef> {
+        self.batches.iter().map(|batch| batch.column(column).clone()).collect()
+    }
+
+    /// Moves rows from the front of `batch` into the row group, at least one if it is empty.
+    pub(super) fn fill(
+        &mut self,
+        batch: &mut RecordBatch,
+        options: &WriteOptions,
+    ) -> Result<Option<Stop>> {
+        let wanted = batch.num_rows().min(options.row_group_rows - self.rows);
+        let fits = |weight: Weight| (self.weight + weight).fits(options.row_group_bytes);
+        let (mut rows, mut weight) = (wanted, weigh(&batch.slice(0, wanted)));
+        if !fits(weight) {
+            (rows, weight) = (0, Weight::default());
+            // Each step weighs only the rows that it would add, so the search weighs each about once.
+            for step in (0..=wanted.max(1).ilog2()).rev().map(|bit| 1 << bit) {
+                if let Some(more) = (rows + step < wanted)
+                    .then(|| weight + weigh(&batch.slice(rows, step)))
+                    .filter(|&more| fits(more))
+                {
+                    (rows, weight) = (rows + step, more);
+                }
+            }
+            if rows == 0 && self.is_empty() {
+                (rows, weight) = (1, weigh(&batch.slice(0, 1)));
+            }
+        }
+        if rows == 0 && wanted > 0 {
+            return Ok(Some(Stop::Heavy));
+        }
+        let head = batch.slice(0, rows);
+        if !self.join_dictionaries(&head, options) {
+            return Ok(Some(Stop::Complete));
+        }
+        if (self.weight + weight).bytes + self.dictionary_bytes() > MAX_ROW_GROUP_BYTES {
+            return if self.is_empty() { Err(too_heavy(&head)) } else { Ok(Some(Stop::Complete)) };
+        }
+        *batch = batch.slice(rows, batch.num_rows() - rows);
+        self.batches.push(head);
+        self.rows += rows;
+        self.weight = self.weight + weight;
+        Ok(match rows < wanted {
+            true => Some(Stop::Heavy),
+            false => (self.rows == options.row_group_rows).then_some(Stop::Complete),
+        })
+    }
+
+    /// Takes away the rows after the last whole tile, if there is a whole tile, and returns them.
+    pub(super) fn cut_to_tiles(&mut self) -> Vec<RecordBatch> {
+        let mut excess = if self.rows > TILE { self.rows % TILE } else { 0 };
+        self.rows -= excess;
+        let mut rest = Vec::new();
+        while let Some(last) = self.batches.last_mut().filter(|_| excess > 0) {
+            let kept = last.num_rows().saturating_sub(excess);
+            rest.push(last.slice(kept, last.num_rows() - kept));
+            excess -= last.num_rows() - kept;
+            *last = last.slice(0, kept);
+            self.batches.pop_if(|_| kept == 0);
+        }
+        rest.reverse();
+        rest
+    }
+
+    fn dictionary_bytes(&self) -> u64 {
+        self.mergers.iter().map(Merger::bytes).sum()
+    }
+
+    /// Whether the batch's dictionaries join those so far, without growing past the byte limit.
+    fn join_dictionaries(&mut self, batch: &RecordBatch, options: &WriteOptions) -> bool {
+        let (before, mut index, mut joined) = (self.dictionary_bytes(), 0, true);
+        for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            for_each_dictionary(field, column, &mut |key, ordered, values| {
+                if index == self.mergers.len() {
+                    self.mergers.push(Merger::new(key, ordered));
+                }
+                joined = joined && self.mergers[index].add(values).is_some();
+                index += 1;
+            });
+        }
+        joined
+            && (self.is_empty() || self.dictionary_bytes() <= before.max(options.row_group_bytes))
+    }
+}
+
+fn too_heavy(batch: &RecordBatch) -> Error {
+    let weight = |(field, column): &(&std::sync::Arc<Field>, &ArrayRef)| {
+        let mut bytes = Weight::of(column).bytes;
+        for_each_dictionary(field, column, &mut |_, _, values| bytes += Weight::of(values).bytes);
+        bytes
+    };
+    let heaviest = batch.schema_ref().fields().iter().zip(batch.columns()).max_by_key(weight);
+    Error::too_large(format_args!(
+        "a row, or a dictionary with its rows, is past the limit of {MAX_ROW_GROUP_BYTES} bytes"
+    ))
+    .in_column(heaviest.map_or("", |(field, _)| field.name()))
+}
+
+pub(super) fn has_dictionary(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Dictionary(..))
+        || child_fields(data_type).iter().any(|field| has_dictionary(field.data_type()))
+}
+
+/// Visits the key type, the order flag and the values of every Arrow dictionary in `array`.
+fn for_each_dictionary(
+    field: &Field,
+    array: &dyn Array,
+    visit: &mut dyn FnMut(&DataType, bool, &ArrayRef),
+) {
+    match field.data_type() {
+        DataType::Dictionary(key, value) => {
+            let values = array.as_any_dictionary().values();
+            visit(key, field.dict_is_ordered() == Some(true), values);
+            for_each_dictionary(&Field::new("", (**value).clone(), true), values, visit);
+        }
+        data_type if has_dictionary(data_type) => {
+            // Every slice of a child has the same dictionaries, so an empty one will do.
+            for (field, pieces) in child_fields(data_type).iter().zip(children(&array.slice(0, 0)))
+            {
+                for_each_dictionary(field, &pieces[0], visit);
+            }
+        }
+        _ => {}
+    }
+}

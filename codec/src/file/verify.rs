@@ -1,0 +1,63 @@
+//! Checks every byte of a file.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Reader;
+use super::statistics::Summary;
+use crate::Result;
+use crate::error::ensure;
+use crate::segment::ALIGNMENT;
+
+impl Reader {
+    /// Checks the whole file, whatever the projection: every checksum, that every chunk decodes,
+    /// that the statistics are true, and that no bytes lie outside the chunks.
+    pub fn verify(&self) -> Result<()> {
+        let footer = self.footer();
+        let verify = || {
+            footer.verify()?;
+            footer.schema()?;
+            let columns =
+                (0..footer.num_columns()).into_par_iter().map(|index| self.verify_column(index));
+            // Collected in order, so that the error does not depend on the threads.
+            let mut places =
+                columns.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?.concat();
+            places.sort_unstable_by_key(|place| place.start);
+            let end = places
+                .iter()
+                .try_fold(ALIGNMENT as u64, |end, place| (place.start == end).then_some(place.end));
+            ensure!(end == Some(footer.offset()), "the chunks overlap, or leave a gap");
+            Ok(())
+        };
+        verify().map_err(|error| error.in_file(footer.name()))
+    }
+
+    /// Returns the places that were checked.
+    fn verify_column(&self, index: usize) -> Result<Vec<Range<u64>>> {
+        let mut column = self.footer().column(index)?;
+        let (field, mut places) = (column.field().clone(), Vec::new());
+        let mut verify = || {
+            for (group, stored) in self.footer().summaries(index)?.into_iter().enumerate() {
+                let fetch = |place: Range<u64>| {
+                    places.push(place.clone());
+                    self.source.read(place)
+                };
+                let array = column.open(group, fetch)?.decode()?;
+                column.held_tables().try_for_each(|table| table.decoded().map(drop))?;
+                ensure!(
+                    field.is_nullable() || array.null_count() == 0,
+                    "row group {group} has nulls, though the column cannot"
+                );
+                let actual = Summary::new(field.data_type(), &[array], stored.bounds.is_some());
+                ensure!(actual == stored, "the statistics of row group {group} are wrong");
+            }
+            Ok(())
+        };
+        verify().map_err(|error| column.name(error))?;
+        // A table is fetched again if chunks in between did not use it.
+        places.sort_unstable_by_key(|place| place.start);
+        places.dedup();
+        Ok(places)
+    }
+}

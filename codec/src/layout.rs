@@ -1,0 +1,61 @@
+//! A chunk's header as a typed view, for back ends that decode or encode elsewhere, such as on a
+//! GPU. Reading and writing Arrow arrays needs none of this.
+//!
+//! Start from [`Chunk::node`]. Opening a chunk has checked every scalar, and that every [`Area`]
+//! lies within [`Chunk::bytes`] and is long enough for the counts in the header. It has not looked
+//! inside the areas: a decoder must check [`Starts`], widths by tile, slots and codes as it goes.
+//!
+//! The types mirror `docs/format.md`, and gain variants when the format does.
+
+pub use crate::column::alp::Alp;
+pub use crate::column::alp_rd::AlpRd;
+pub use crate::column::ints::{Ints, Spread};
+pub use crate::column::lengths::Lengths;
+pub use crate::column::mask::{Gaps, Listed, Mask, MaskForm};
+pub use crate::column::node::{Body, Node};
+pub use crate::column::strings::{Strings, StringsForm};
+pub use crate::column::table::Table;
+pub use crate::column::values::{Map, Values};
+pub use crate::encode::suggest_scheme;
+pub use crate::file::{ChunkSummary, Delegate, ROW_GROUP_ROWS, column_ending, file_header};
+pub use crate::segment::{Area, Starts, seal};
+pub use crate::tile::{
+    Options, Packed, Patches, Reference, Scope, Stream, StreamForm, TILE, Width, Word,
+};
+
+use arrow_array::{ArrayRef, make_array};
+use arrow_schema::DataType;
+
+use crate::rows::TileRows;
+use crate::{Chunk, Error, Result};
+
+/// Unpacks one tile of a stream of `chunk` into the front of `out`, and returns its length.
+pub fn unpack_tile<T: Word>(
+    chunk: &Chunk,
+    stream: &Stream,
+    tile: usize,
+    out: &mut [T; TILE],
+) -> Result<usize> {
+    if stream.size != size_of::<T>() || tile >= stream.len.div_ceil(TILE) {
+        return Err(Error::invalid(format_args!(
+            "the stream has no tile {tile} of {}-bit words",
+            T::BITS
+        )));
+    }
+    let rows = TileRows::whole(tile, stream.len);
+    stream.read_tile(chunk.segment(), rows, &mut out[..rows.len()])?;
+    Ok(rows.len())
+}
+
+/// Joins the dictionaries of several chunks of an Arrow dictionary column, as the CPU does when it
+/// decodes them into one array. Also gives, for each, where its entries went. `None` if `key`
+/// cannot count that far, or if differing dictionaries have nested values.
+pub fn merge_dictionaries(
+    key: &DataType,
+    dictionaries: &[ArrayRef],
+) -> Result<Option<(ArrayRef, Vec<Vec<u32>>)>> {
+    let mut places: Vec<_> =
+        dictionaries.iter().map(|values| (0..values.len() as u32).collect()).collect();
+    let merged = crate::decode::dictionary::merge(key, dictionaries, &mut places)?;
+    Ok(merged.map(|values| (make_array(values), places)))
+}

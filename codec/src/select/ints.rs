@@ -1,0 +1,178 @@
+//! Chooses how integers spread over their rows: one each, in runs, or sparse.
+
+use std::borrow::Cow;
+
+use arrow_buffer::BooleanBuffer;
+
+use super::stream::{self, Content};
+use super::{Contest, mask};
+use crate::Encoding;
+use crate::column::ints::{IntsDraft, SpreadDraft};
+use crate::column::lengths::LengthsDraft;
+use crate::column::mask::MaskDraft;
+use crate::simd::vectorized;
+use crate::tile::{Options, Sign, StreamDraft, Word};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Direct,
+    Runs,
+    Sparse,
+    SparseOnNulls,
+}
+
+/// What the previous chunk chose for the same integers.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Habit {
+    kind: Option<Kind>,
+    options: Option<Options>,
+}
+
+/// Integers to encode. Those under nulls may be replaced, all by the same one of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub(crate) sign: Sign,
+    /// `None` if there are no nulls.
+    pub(crate) validity: Option<&'a MaskDraft>,
+    /// Heeded if it names a scheme, `plain`, `runs` or `sparse`.
+    pub(crate) forced: Option<Encoding>,
+}
+
+impl<'a> Setting<'a> {
+    pub(crate) fn unsigned(validity: Option<&'a MaskDraft>) -> Self {
+        Self { sign: Sign::Unsigned, validity, forced: None }
+    }
+}
+
+pub(crate) fn lengths<'a>(
+    lengths: Vec<u32>,
+    validity: Option<&'a MaskDraft>,
+    habit: &mut Habit,
+) -> LengthsDraft<'a> {
+    LengthsDraft::new(lengths, |lengths| choose(lengths.into(), Setting::unsigned(validity), habit))
+}
+
+pub(crate) fn choose<'a, T: Word>(
+    values: Cow<'a, [T]>,
+    setting: Setting<'a>,
+    habit: &mut Habit,
+) -> IntsDraft<'a, T> {
+    if let Some(options) = setting.forced.and_then(Encoding::options) {
+        return IntsDraft::direct(StreamDraft::packed(values, setting.sign, options));
+    }
+    let spreads = Spreads { values: &values, setting, previous: habit.options };
+    let (kind, draft) = match (setting.forced, setting.validity) {
+        (Some(Encoding::Plain), _) => return IntsDraft::direct(StreamDraft::Plain(values)),
+        (Some(Encoding::Runs), _) => return spreads.runs(run_starts(&values)),
+        (Some(Encoding::Sparse), Some(validity)) => return spreads.on_nulls(validity),
+        (Some(Encoding::Sparse), None) => {
+            let (fill, _) = commonest(&values);
+            return spreads.sparse(fill, differing(&values, fill));
+        }
+        _ => match StreamDraft::constant(&values) {
+            Some(constant) => return IntsDraft::direct(constant),
+            None => {
+                let rivals = spreads.promising();
+                let direct = IntsDraft::direct(stream::choose(
+                    values,
+                    Content::Values(setting.sign),
+                    habit.options,
+                ));
+                let mut contest = Contest::new(habit.kind, Kind::Direct, direct.size(), direct);
+                for (kind, handicap, draft) in rivals {
+                    contest.offer(kind, draft.size(), handicap, draft);
+                }
+                (contest.kind, contest.draft)
+            }
+        },
+    };
+    *habit = Habit { kind: Some(kind), options: draft.stream.options() };
+    draft
+}
+
+struct Spreads<'v, 'a, T> {
+    values: &'v [T],
+    setting: Setting<'a>,
+    previous: Option<Options>,
+}
+
+impl<'a, T: Word> Spreads<'_, 'a, T> {
+    /// The spreads that leave out enough rows to have a chance, with their handicaps.
+    fn promising(&self) -> Vec<(Kind, f64, IntsDraft<'a, T>)> {
+        let (len, mut drafts) = (self.values.len(), Vec::new());
+        if let Some(validity) =
+            self.setting.validity.filter(|validity| validity.count <= len - len / 16)
+        {
+            drafts.push((Kind::SparseOnNulls, 1.06, self.on_nulls(validity)));
+        }
+        let (fill, share) = commonest(self.values);
+        if share >= 0.25 {
+            drafts.push((Kind::Sparse, 1.08, self.sparse(fill, differing(self.values, fill))));
+        }
+        let starts = run_starts(self.values);
+        if starts.count_set_bits() <= len - len / 4 {
+            drafts.push((Kind::Runs, 1.1, self.runs(starts)));
+        }
+        drafts
+    }
+
+    fn stream(&self, rows: &BooleanBuffer) -> StreamDraft<'a, T> {
+        let mut kept = Vec::with_capacity(rows.count_set_bits());
+        rows.set_indices().for_each(|row| kept.push(self.values[row]));
+        stream::choose(kept.into(), Content::Values(self.setting.sign), self.previous)
+    }
+
+    fn runs(&self, starts: BooleanBuffer) -> IntsDraft<'a, T> {
+        IntsDraft { stream: self.stream(&starts), spread: SpreadDraft::Runs(mask::choose(starts)) }
+    }
+
+    fn sparse(&self, fill: T, rows: BooleanBuffer) -> IntsDraft<'a, T> {
+        IntsDraft {
+            stream: self.stream(&rows),
+            spread: SpreadDraft::Sparse(fill, mask::choose(rows)),
+        }
+    }
+
+    fn on_nulls(&self, validity: &'a MaskDraft) -> IntsDraft<'a, T> {
+        let fill =
+            validity.bits.iter().position(|valid| !valid).map_or(T::ZERO, |row| self.values[row]);
+        IntsDraft {
+            stream: self.stream(&validity.bits),
+            spread: SpreadDraft::SparseOnNulls(fill, validity),
+        }
+    }
+}
+
+/// The commonest value in a sample, and its share of it.
+fn commonest<T: Word>(values: &[T]) -> (T, f64) {
+    // The step is odd, so that it does not fall in with data that repeats by a power of two.
+    let mut sample: Vec<T> = values.iter().step_by((values.len() / 128) | 1).copied().collect();
+    sample.sort_unstable();
+    let longest = sample.chunk_by(T::eq).max_by_key(|equal| equal.len());
+    longest.map_or((T::ZERO, 0.0), |equal| (equal[0], equal.len() as f64 / sample.len() as f64))
+}
+
+fn differing<T: Word>(values: &[T], fill: T) -> BooleanBuffer {
+    vectorized(
+        #[inline(always)]
+        || BooleanBuffer::collect_bool(values.len(), |row| values[row] != fill),
+    )
+}
+
+fn run_starts<T: Word>(values: &[T]) -> BooleanBuffer {
+    let mut words = vec![0u64; values.len().div_ceil(64)];
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut previous = None;
+            for (word, block) in words.iter_mut().zip(values.chunks(64)) {
+                *word = u64::from(previous != block.first());
+                for (bit, (value, before)) in (1..).zip(block[1..].iter().zip(block)) {
+                    *word |= u64::from(value != before) << bit;
+                }
+                previous = block.last();
+            }
+        },
+    );
+    BooleanBuffer::new(words.into(), 0, values.len())
+}

@@ -1,0 +1,222 @@
+//! Chooses the form of strings: plain, a dictionary, or OnPair.
+
+use super::ints::{self, Habit, Setting};
+use super::stream::{self, Content};
+use super::tokens::Trained;
+use super::values::{TABLE_OVERHEAD, serves};
+use super::{Contest, not_constant};
+use crate::column::dictionary::Distinct;
+use crate::column::mask::MaskDraft;
+use crate::column::strings::{StringsDraft, total_len};
+use crate::column::table::Tables;
+use crate::segment::{Builder, TableId};
+use crate::tile::Options;
+use crate::{Encoding, Result};
+
+/// With less text than this, a token table cannot pay for itself.
+const MIN_TOKEN_BYTES: usize = 4 << 10;
+
+/// Tokens are forgotten after a chunk with less text than this. Training on it is quick, and a table
+/// of thousands of columns would otherwise keep more tokenizers than rows in memory.
+const MIN_BYTES_TO_KEEP_TOKENS: usize = 128 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Plain,
+    Dictionary,
+    OnPair,
+}
+
+/// What earlier chunks of the same strings chose.
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    kind: Option<Kind>,
+    /// By `Kind`.
+    habits: [Habit; 3],
+    token_codes: Option<Options>,
+    tokens: Option<Trained>,
+    /// The last dictionary's entries, sorted.
+    dictionary: Option<(TableId, Vec<Vec<u8>>)>,
+    /// The memory of the dictionaries' own encoding.
+    entries: Option<Box<Memory>>,
+}
+
+/// Strings to encode. Those under nulls are all the same.
+#[derive(Clone, Copy)]
+pub(crate) struct Column<'a, 's> {
+    pub(crate) rows: &'a [&'s [u8]],
+    pub(crate) validity: Option<&'a MaskDraft>,
+    pub(crate) forced: Option<Encoding>,
+}
+
+struct Candidate<'v, 's> {
+    draft: StringsDraft<'v>,
+    /// With the table, if it is new.
+    size: usize,
+    entries: Option<Box<Entries<'s>>>,
+}
+
+/// A new dictionary's entries, and their encoding.
+type Entries<'s> = (Vec<&'s [u8]>, Candidate<'static, 's>);
+
+/// The parts of a [`Column`], with separate lifetimes, since a candidate outlives its rows.
+struct Input<'r, 'v, 's> {
+    rows: &'r [&'s [u8]],
+    validity: Option<&'v MaskDraft>,
+}
+
+impl Column<'_, '_> {
+    pub(crate) fn write(
+        self,
+        memory: &mut Memory,
+        tables: &mut Tables,
+        out: &mut Builder,
+    ) -> Result<()> {
+        let input = Input { rows: self.rows, validity: self.validity };
+        let winner = match self.forced {
+            None => input.choose(memory, true),
+            Some(Encoding::Plain) => input.plain(memory),
+            Some(Encoding::OnPair) => {
+                input.onpair(f64::INFINITY, memory).expect("there is no limit")
+            }
+            Some(Encoding::Constant) if !self.is_constant() => return Err(not_constant()),
+            mut forced => {
+                if forced == Some(Encoding::Constant) && self.validity.is_some() {
+                    forced = Some(Encoding::Sparse);
+                }
+                input.dictionary(usize::MAX, forced, memory).expect("there is no limit").0
+            }
+        };
+        winner.write(self.rows, memory, tables, out);
+        if total_len(self.rows) < MIN_BYTES_TO_KEEP_TOKENS {
+            (memory.tokens, memory.entries) = (None, None);
+        }
+        Ok(())
+    }
+
+    fn is_constant(self) -> bool {
+        let is_valid = |&row: &usize| self.validity.is_none_or(|validity| validity.bits.value(row));
+        let mut rows = (0..self.rows.len()).filter(is_valid).map(|row| self.rows[row]);
+        rows.next().is_none_or(|first| rows.all(|row| row == first))
+    }
+}
+
+impl<'v, 's> Input<'_, 'v, 's> {
+    fn choose(&self, memory: &mut Memory, allow_dictionary: bool) -> Candidate<'v, 's> {
+        let plain = self.plain(memory);
+        let mut contest = Contest::new(memory.kind, Kind::Plain, plain.size, plain);
+        let valid = self.validity.map_or(self.rows.len(), |validity| validity.count);
+        let mut try_tokens = total_len(self.rows) >= MIN_TOKEN_BYTES;
+        if allow_dictionary
+            && let Some((rival, entries)) = self.dictionary(valid - valid / 4, None, memory)
+        {
+            // When entries repeat this often, no tokens for every row can compete.
+            try_tokens &= entries > valid / 8;
+            contest.offer(Kind::Dictionary, rival.size, 1.0, rival);
+        }
+        if try_tokens && let Some(rival) = self.onpair(contest.to_beat(), memory) {
+            contest.offer(Kind::OnPair, rival.size, 1.05, rival);
+        }
+        memory.kind = Some(contest.kind);
+        contest.draft
+    }
+
+    fn candidate(&self, draft: StringsDraft<'v>) -> Candidate<'v, 's> {
+        Candidate { size: draft.size(self.rows), draft, entries: None }
+    }
+
+    fn plain(&self, memory: &mut Memory) -> Candidate<'v, 's> {
+        let lengths = self.rows.iter().map(|row| row.len() as u32).collect();
+        let habit = &mut memory.habits[Kind::Plain as usize];
+        self.candidate(StringsDraft::Plain(ints::lengths(lengths, self.validity, habit)))
+    }
+
+    /// `None` if a sample shows that the codes alone take more than `size`.
+    fn onpair(&self, size: f64, memory: &mut Memory) -> Option<Candidate<'v, 's>> {
+        let (trained, estimate) =
+            Trained::refresh(&mut memory.tokens, self.rows, total_len(self.rows));
+        if estimate > size {
+            return None;
+        }
+        let (codes, counts) = trained.tokenizer.encode(self.rows);
+        let codes = stream::choose(codes.into(), Content::Items, memory.token_codes);
+        memory.token_codes = codes.options();
+        let counts =
+            ints::lengths(counts, self.validity, &mut memory.habits[Kind::OnPair as usize]);
+        let mut candidate = self.candidate(StringsDraft::OnPair(counts, codes));
+        if trained.id.is_none() {
+            let tokens = trained.tokenizer.tokens();
+            candidate.size += TABLE_OVERHEAD + tokens.len() / 2 + total_len(&tokens);
+        }
+        Some(candidate)
+    }
+
+    /// Also gives the number of distinct strings. `None` if that is above `limit`.
+    fn dictionary(
+        &self,
+        limit: usize,
+        forced: Option<Encoding>,
+        memory: &mut Memory,
+    ) -> Option<(Candidate<'v, 's>, usize)> {
+        let distinct = Distinct::find(self.rows, limit)?;
+        let needed = distinct.values.len();
+        let reused = memory.dictionary.as_ref().filter(|(_, entries)| {
+            // A reader counts the whole table against the limits of each chunk that uses it.
+            let bytes: usize = entries.iter().map(Vec::len).sum();
+            serves(entries.len(), needed) && bytes <= 2 * total_len(&distinct.values)
+        });
+        let reused = reused.and_then(|(_, entries)| {
+            distinct.codes(|value| entries.binary_search_by(|entry| entry[..].cmp(value)).ok())
+        });
+        let (entries, codes) = match reused {
+            Some(codes) => (None, codes),
+            None => {
+                let (entries, codes) = distinct.sorted(|value| value);
+                (Some(entries), codes)
+            }
+        };
+        let setting = Setting { forced, ..Setting::unsigned(self.validity) };
+        let codes =
+            ints::choose(codes.into(), setting, &mut memory.habits[Kind::Dictionary as usize]);
+        let mut candidate = self.candidate(StringsDraft::Dictionary(codes));
+        if let Some(entries) = entries {
+            let table = Input { rows: &entries, validity: None }
+                .choose(memory.entries.get_or_insert_default(), false);
+            candidate.size += TABLE_OVERHEAD + table.size;
+            candidate.entries = Some(Box::new((entries, table)));
+        }
+        Some((candidate, needed))
+    }
+}
+
+impl Candidate<'_, '_> {
+    /// Writes the strings, after any table that they are the first to use.
+    fn write(self, rows: &[&[u8]], memory: &mut Memory, tables: &mut Tables, out: &mut Builder) {
+        if let Some((entries, table)) = self.entries.map(|boxed| *boxed) {
+            let id = table.write_table(&entries, memory.entries.get_or_insert_default(), tables);
+            memory.dictionary = Some((id, entries.into_iter().map(<[u8]>::to_vec).collect()));
+        }
+        let table = match self.draft {
+            StringsDraft::Plain(_) => None,
+            StringsDraft::Dictionary(_) => memory.dictionary.as_ref().map(|(id, _)| id),
+            StringsDraft::OnPair(..) => {
+                memory.tokens.as_mut().map(|Trained { id, tokenizer, .. }| {
+                    &*id.get_or_insert_with(|| {
+                        let (tokens, memory) = (tokenizer.tokens(), &mut Memory::default());
+                        Input { rows: &tokens, validity: None }
+                            .plain(memory)
+                            .write_table(&tokens, memory, tables)
+                    })
+                })
+            }
+        };
+        self.draft.write(rows, table, out);
+    }
+
+    fn write_table(self, rows: &[&[u8]], memory: &mut Memory, tables: &mut Tables) -> TableId {
+        let mut table = Builder::default();
+        MaskDraft::write_all(&mut table);
+        self.write(rows, memory, tables, &mut table);
+        tables.add(table, rows.len())
+    }
+}

@@ -1,0 +1,238 @@
+//! Chooses the map of fixed-width values: none, a dictionary, or one of the float encodings.
+
+use super::ints::{self, Habit, Setting};
+use super::{Contest, not_constant};
+use crate::column::alp::Alp;
+use crate::column::alp_rd::AlpRd;
+use crate::column::dictionary::Distinct;
+use crate::column::ints::IntsDraft;
+use crate::column::mask::MaskDraft;
+use crate::column::table::Tables;
+use crate::column::types::{Number, ordered};
+use crate::column::values::ValuesDraft;
+use crate::segment::{Builder, TableId};
+use crate::tile::{Sign, StreamDraft, Word};
+use crate::{Encoding, Result};
+
+/// About what a table costs besides its values: a header, padding, and its place in the footer.
+pub(super) const TABLE_OVERHEAD: usize = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Bits,
+    Alp,
+    AlpRd,
+    Dictionary,
+}
+
+/// What earlier chunks of the same values chose.
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    kind: Option<Kind>,
+    /// By `Kind`.
+    habits: [Habit; 4],
+    dictionary: Option<Written>,
+}
+
+/// A dictionary that later chunks can use again.
+#[derive(Debug)]
+struct Written {
+    id: TableId,
+    word_size: usize,
+    sort_keys: Vec<u128>,
+}
+
+/// Values to encode. Those under nulls are copies of others.
+#[derive(Clone, Copy)]
+pub(crate) struct Column<'a, T> {
+    pub(crate) values: &'a [T],
+    pub(crate) number: Number,
+    pub(crate) validity: Option<&'a MaskDraft>,
+    pub(crate) forced: Option<Encoding>,
+}
+
+struct Candidate<'a, T: Word> {
+    draft: ValuesDraft<'a, T>,
+    /// With the table, if it is new.
+    size: usize,
+    /// A new dictionary's entries, and their chunk.
+    table: Option<(Vec<T>, Builder)>,
+}
+
+impl<'a, T: Word> Column<'a, T> {
+    pub(crate) fn write(
+        self,
+        memory: &mut Memory,
+        tables: &mut Tables,
+        out: &mut Builder,
+    ) -> Result<()> {
+        let winner = match self.forced {
+            None => self.choose(memory, true),
+            Some(Encoding::Alp) => self.alp(Alp::fit(self.values).0, memory),
+            Some(Encoding::AlpRd) => self.alp_rd(AlpRd::fit(self.values).0, memory),
+            Some(Encoding::Dictionary) => {
+                self.dictionary(usize::MAX, memory).expect("there is no limit")
+            }
+            Some(Encoding::Constant) => self.constant().ok_or_else(not_constant)?,
+            Some(_) => self.bits(memory),
+        };
+        if let Some((entries, table)) = winner.table {
+            memory.dictionary = Some(Written {
+                id: tables.add(table, entries.len()),
+                word_size: size_of::<T>(),
+                sort_keys: entries
+                    .iter()
+                    .map(|&entry| self.number.sort_key(entry).widen())
+                    .collect(),
+            });
+        }
+        winner.draft.write(
+            self.values.len(),
+            memory.dictionary.as_ref().map(|written| &written.id),
+            out,
+        );
+        Ok(())
+    }
+
+    fn choose(self, memory: &mut Memory, allow_dictionary: bool) -> Candidate<'a, T> {
+        if let Some(constant) = self.constant() {
+            return constant;
+        }
+        let bits = self.bits(memory);
+        let mut contest = Contest::new(memory.kind, Kind::Bits, bits.size, bits);
+        if self.number == Number::Float && T::BITS >= 32 {
+            let ((alp, alp_bits), (alp_rd, alp_rd_bits)) =
+                (Alp::fit(self.values), AlpRd::fit(self.values));
+            let (kind, rival) = match alp_bits <= alp_rd_bits {
+                true => (Kind::Alp, self.alp(alp, memory)),
+                false => (Kind::AlpRd, self.alp_rd(alp_rd, memory)),
+            };
+            contest.offer(kind, rival.size, 1.02, rival);
+        }
+        if allow_dictionary
+            && let Some(limit) = self.dictionary_limit(contest.to_beat())
+            && let Some(rival) = self.dictionary(limit, memory)
+        {
+            contest.offer(Kind::Dictionary, rival.size, 1.05, rival);
+        }
+        memory.kind = Some(contest.kind);
+        contest.draft
+    }
+
+    fn candidate(self, draft: ValuesDraft<'a, T>) -> Candidate<'a, T> {
+        Candidate { size: draft.size(self.values.len()), draft, table: None }
+    }
+
+    fn setting(self, sign: Sign) -> Setting<'a> {
+        Setting { sign, validity: self.validity, forced: self.forced }
+    }
+
+    fn constant(self) -> Option<Candidate<'a, T>> {
+        let stream = StreamDraft::constant(self.values)?;
+        Some(self.candidate(ValuesDraft::Integers(IntsDraft::direct(stream))))
+    }
+
+    fn bits(self, memory: &mut Memory) -> Candidate<'a, T> {
+        let habit = &mut memory.habits[Kind::Bits as usize];
+        self.candidate(match self.number {
+            Number::Integer(sign) => {
+                ValuesDraft::Integers(ints::choose(self.values.into(), self.setting(sign), habit))
+            }
+            Number::Float => {
+                let ints = self.values.iter().map(|&bits| ordered(bits)).collect();
+                ValuesDraft::Ordered(ints::choose(ints, self.setting(Sign::Signed), habit))
+            }
+        })
+    }
+
+    fn alp(self, alp: Alp, memory: &mut Memory) -> Candidate<'a, T> {
+        let (ints, patches) = alp.encode(self.values, self.forced.is_none());
+        // Forced ALP has one fixed shape, which a GPU can write too.
+        let setting =
+            Setting { forced: self.forced.and(Some(Encoding::Afor)), ..self.setting(Sign::Signed) };
+        let ints = ints::choose(ints.into(), setting, &mut memory.habits[Kind::Alp as usize]);
+        self.candidate(ValuesDraft::Alp(alp, ints, patches))
+    }
+
+    fn alp_rd(self, alp_rd: AlpRd, memory: &mut Memory) -> Candidate<'a, T> {
+        let (ints, patches) = alp_rd.encode(self.values);
+        let habit = &mut memory.habits[Kind::AlpRd as usize];
+        let ints = ints::choose(ints.into(), self.setting(Sign::Unsigned), habit);
+        self.candidate(ValuesDraft::AlpRd(alp_rd, ints, patches))
+    }
+
+    /// The most entries with which a dictionary could take less than `size`, unless a sample shows
+    /// that it would have more.
+    fn dictionary_limit(self, size: f64) -> Option<usize> {
+        let (len, changes) =
+            (self.values.len(), self.values.windows(2).filter(|pair| pair[0] != pair[1]).count());
+        // Codes are needed only where the value changes, if runs or a sparse spread suit the data.
+        let code_bits = 8.0 * size / (changes + 1) as f64;
+        let limit = ((code_bits - 0.5).exp2() as usize).min(changes - changes / 4 + 1);
+        let mut sample: Vec<T> = self.values.iter().step_by((len / 2048) | 1).copied().collect();
+        sample.dedup();
+        sample.sort_unstable();
+        let seen = |times| sample.chunk_by(T::eq).filter(|equal| equal.len() == times).count();
+        // Chao's estimate: values seen once, against those seen twice, tell how many were missed.
+        let missed = if len < 4096 { 0 } else { seen(1).pow(2) / (2 * seen(2) + 2) };
+        let distinct = sample.chunk_by(T::eq).count();
+        (size > TABLE_OVERHEAD as f64 && distinct + missed.min(changes / 2) * 3 / 4 <= limit)
+            .then_some(limit)
+    }
+
+    fn dictionary(self, limit: usize, memory: &mut Memory) -> Option<Candidate<'a, T>> {
+        let distinct = Distinct::find(self.values, limit)?;
+        let sort_key = |value| self.number.sort_key(value);
+        let reused = memory.dictionary.as_ref().filter(|written| {
+            written.word_size == size_of::<T>()
+                && serves(written.sort_keys.len(), distinct.values.len())
+        });
+        let reused = reused.and_then(|written| {
+            distinct.codes(|&value| written.sort_keys.binary_search(&sort_key(value).widen()).ok())
+        });
+        let (entries, codes) = match reused {
+            Some(codes) => (None, codes),
+            None => {
+                let (entries, codes) = distinct.sorted(sort_key);
+                (Some(entries), codes)
+            }
+        };
+        let codes = ints::choose(
+            codes.into(),
+            self.setting(Sign::Unsigned),
+            &mut memory.habits[Kind::Dictionary as usize],
+        );
+        let mut candidate = self.candidate(ValuesDraft::Dictionary(codes));
+        if let Some(entries) = entries {
+            let (size, table) = Column::table(&entries, self.number);
+            candidate.size += TABLE_OVERHEAD + size;
+            candidate.table = Some((entries, table));
+        }
+        Some(candidate)
+    }
+
+    /// A dictionary's entries as a chunk, and its size.
+    fn table(entries: &'a [T], number: Number) -> (usize, Builder) {
+        // A table of `Float16` has the type of its bits.
+        let number = if number == Number::Float && T::BITS < 32 {
+            Number::Integer(Sign::Signed)
+        } else {
+            number
+        };
+        let column = Self { values: entries, number, validity: None, forced: None };
+        let values = column.choose(&mut Memory::default(), false);
+        let mut table = Builder::default();
+        MaskDraft::write_all(&mut table);
+        if T::BITS == 128 {
+            // Its type is `Decimal128`, which says how many bytes it stores.
+            table.put(16u8);
+        }
+        values.draft.write(entries.len(), None, &mut table);
+        (values.size, table)
+    }
+}
+
+/// Whether a dictionary of `entries` has codes as short as one of just the `needed` ones would.
+pub(super) fn serves(entries: usize, needed: usize) -> bool {
+    entries.next_power_of_two() <= needed.next_power_of_two()
+}

@@ -1,0 +1,88 @@
+//! Run-time choice of vector instructions.
+//!
+//! Hot loops are plain Rust over fixed-size arrays. [`vectorized`] compiles them once for each
+//! level, so that one binary uses whatever the processor has. NEON is part of AArch64's baseline.
+
+use std::sync::LazyLock;
+
+/// A set of instructions. [`level`] never returns one that the processor lacks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    Baseline,
+    Avx2,
+    Avx512,
+}
+
+fn supported() -> Level {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        if has!("avx2") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt") {
+            let wide = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+            return if wide { Level::Avx512 } else { Level::Avx2 };
+        }
+    }
+    Level::Baseline
+}
+
+/// The best level, lowered by `FLETCH_SIMD=baseline` or `FLETCH_SIMD=avx2`.
+#[inline]
+pub(crate) fn level() -> Level {
+    static LEVEL: LazyLock<Level> = LazyLock::new(|| {
+        supported().min(match std::env::var("FLETCH_SIMD").as_deref() {
+            Ok("baseline") => Level::Baseline,
+            Ok("avx2") => Level::Avx2,
+            _ => Level::Avx512,
+        })
+    });
+    #[cfg(test)]
+    if let Some(level) = testing::FORCED.get() {
+        return level;
+    }
+    *LEVEL
+}
+
+/// Runs `body` with the best instructions. Only inlined code gains from them, so the closure and
+/// what it calls need `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        fn avx2<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
+        fn avx512<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        match level() {
+            // SAFETY: `supported` detected every feature that the function enables.
+            Level::Avx512 => return unsafe { avx512(body) },
+            // SAFETY: as above.
+            Level::Avx2 => return unsafe { avx2(body) },
+            Level::Baseline => {}
+        }
+    }
+    body()
+}
+
+#[cfg(test)]
+pub(crate) mod testing {
+    use std::cell::Cell;
+
+    use super::*;
+
+    thread_local!(pub(super) static FORCED: Cell<Option<Level>> = const { Cell::new(None) });
+
+    /// Runs `test` once for each level that this processor has.
+    pub(crate) fn at_every_level(mut test: impl FnMut()) {
+        for level in [Level::Baseline, Level::Avx2, Level::Avx512] {
+            if level <= supported() {
+                FORCED.set(Some(level));
+                test();
+            }
+        }
+        FORCED.set(None);
+    }
+}

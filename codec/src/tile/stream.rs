@@ -1,0 +1,155 @@
+//! A stream in any of its forms.
+
+use std::borrow::Cow;
+
+use super::{Options, Packed, Plan, Sign, Word};
+use crate::Result;
+use crate::rows::{Rows, TileRows};
+use crate::segment::{Area, Builder, Header, Segment};
+
+const PLAIN: u8 = 0;
+const CONSTANT: u8 = 1;
+
+/// A sequence of integers.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Stream {
+    /// The number of values.
+    pub len: usize,
+    /// The bytes in a value: 1, 2, 4, 8 or 16.
+    pub size: usize,
+    /// How they are stored.
+    pub form: StreamForm,
+}
+
+/// How a [`Stream`] is stored.
+#[derive(Debug, Clone)]
+pub enum StreamForm {
+    /// As an array.
+    Plain(Area),
+    /// As the one value that they all have.
+    Constant(u128),
+    /// In as few bits as they need.
+    Packed(Packed),
+}
+
+impl Stream {
+    pub(crate) fn parse(header: &mut Header, len: usize, size: usize) -> Result<Self> {
+        let form = match header.get()? {
+            PLAIN => StreamForm::Plain(header.bulk(len * size)?),
+            CONSTANT => StreamForm::Constant(header.word(size)?),
+            form => {
+                StreamForm::Packed(Packed::parse(header, Options::from_form(form)?, len, size)?)
+            }
+        };
+        Ok(Self { len, size, form })
+    }
+
+    /// Whether a value depends on the one before it.
+    pub(crate) fn has_delta(&self) -> bool {
+        matches!(&self.form, StreamForm::Packed(packed) if packed.options.delta)
+    }
+
+    pub(crate) fn name(&self) -> String {
+        match &self.form {
+            StreamForm::Plain(_) => "plain".into(),
+            StreamForm::Constant(_) => "constant".into(),
+            StreamForm::Packed(packed) => packed.options.name(),
+        }
+    }
+
+    /// Fills `out` with `rows`, which must lie within the stream.
+    #[inline]
+    pub(crate) fn read_tile<T: Word>(
+        &self,
+        segment: &Segment,
+        rows: TileRows,
+        out: &mut [T],
+    ) -> Result<()> {
+        debug_assert_eq!((size_of::<T>(), out.len()), (self.size, rows.len()));
+        match &self.form {
+            StreamForm::Constant(value) => out.fill(T::truncate(*value)),
+            StreamForm::Packed(packed) => packed.read(segment, self.len, rows, out)?,
+            StreamForm::Plain(area) => {
+                let (extent, size) = (rows.rows.extent(), size_of::<T>());
+                let bytes = area.read(segment, extent.start * size..extent.end * size)?;
+                match rows.rows {
+                    Rows::Span { .. } => bytemuck::cast_slice_mut(out).copy_from_slice(&bytes),
+                    Rows::Picks(picks) => {
+                        for (value, &row) in out.iter_mut().zip(picks) {
+                            let bytes = &bytes[(row as usize - extent.start) * size..][..size];
+                            *value = bytemuck::pod_read_unaligned(bytes);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Like [`read_tile`](Self::read_tile), for rows of any tiles.
+    pub(crate) fn read<T: Word>(
+        &self,
+        segment: &Segment,
+        rows: Rows,
+        mut out: &mut [T],
+    ) -> Result<()> {
+        for rows in rows.by_tile() {
+            let piece;
+            (piece, out) = out.split_at_mut(rows.len());
+            self.read_tile(segment, rows, piece)?;
+        }
+        Ok(())
+    }
+}
+
+/// A stream that is ready to be written, and knows its size.
+#[derive(Debug)]
+pub(crate) enum StreamDraft<'a, T: Word> {
+    Plain(Cow<'a, [T]>),
+    Constant(T),
+    Packed(Cow<'a, [T]>, Plan<T>),
+}
+
+impl<'a, T: Word> StreamDraft<'a, T> {
+    pub(crate) fn packed(values: Cow<'a, [T]>, sign: Sign, options: Options) -> Self {
+        let plan = Plan::new(&values, sign, options);
+        Self::Packed(values, plan)
+    }
+
+    /// `None` unless all values are the same.
+    pub(crate) fn constant(values: &[T]) -> Option<Self> {
+        let first = values.first().copied().unwrap_or(T::ZERO);
+        (values.is_empty() || values[1..] == values[..values.len() - 1])
+            .then_some(Self::Constant(first))
+    }
+
+    pub(crate) fn options(&self) -> Option<Options> {
+        match self {
+            Self::Packed(_, plan) => Some(plan.options),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Plain(values) => 1 + size_of_val(&**values),
+            Self::Constant(_) => 1 + size_of::<T>(),
+            Self::Packed(_, plan) => plan.size(),
+        }
+    }
+
+    pub(crate) fn write(&self, out: &mut Builder) {
+        match self {
+            Self::Plain(values) => {
+                out.put(PLAIN);
+                out.bulk().extend_from_slice(bytemuck::cast_slice(values));
+            }
+            Self::Constant(value) => {
+                out.put(CONSTANT);
+                out.put(*value);
+            }
+            Self::Packed(values, plan) => plan.write(values, out),
+        }
+    }
+}
