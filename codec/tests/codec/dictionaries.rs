@@ -1,0 +1,87 @@
+//! Arrow dictionaries keep their entries, their order and their flag. Arrow's equality checks none.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int8Type;
+use arrow_array::{Array, ArrayRef, DictionaryArray, Int8Array, RecordBatch, StringArray};
+use arrow_schema::{DataType, Field, Schema};
+use fletch_codec::{ErrorKind, WriteOptions};
+
+use crate::model::rows;
+use crate::{open, read_all, write};
+
+fn batch<S: AsRef<str>>(ordered: bool, entries: &[S], keys: &[i8]) -> RecordBatch {
+    let field = Field::new_dictionary("size", DataType::Int8, DataType::Utf8, true)
+        .with_dict_is_ordered(ordered);
+    let entries: ArrayRef = Arc::new(StringArray::from_iter_values(entries));
+    let array = DictionaryArray::new(Int8Array::from(keys.to_vec()), entries);
+    RecordBatch::try_new(Arc::new(Schema::new(vec![field])), vec![Arc::new(array)]).unwrap()
+}
+
+/// The flag, the entries and the keys.
+fn parts(batch: &RecordBatch) -> (bool, Vec<&str>, Vec<i8>) {
+    let array = batch.column(0).as_dictionary::<Int8Type>();
+    let entries = array.values().as_string::<i32>().iter().flatten().collect();
+    (batch.schema().field(0).dict_is_ordered().unwrap(), entries, array.keys().values().to_vec())
+}
+
+#[test]
+fn order_unused_entries_and_flag_survive() {
+    let entries = ["small", "medium", "unused", "large"];
+    let reader = open(write(
+        &[batch(true, &entries, &[3, 0, 1, 3, 0])],
+        WriteOptions::default().with_row_group_rows(2),
+    ));
+    assert_eq!(parts(&reader.slice(0, 5).unwrap()), (true, entries.into(), vec![3, 0, 1, 3, 0]));
+    assert_eq!(parts(&reader.take(&[4, 0]).unwrap()), (true, entries.into(), vec![0, 3]));
+    assert_eq!(parts(&reader.take(&[]).unwrap()), (true, entries.into(), vec![]));
+    assert_eq!(parts(&read_all(&reader)[1]), (true, entries.into(), vec![1, 3]));
+}
+
+#[test]
+fn a_table_with_no_rows_keeps_its_dictionary() {
+    let reader = open(write(&[batch(true, &["b", "a"], &[])], WriteOptions::default()));
+    reader.verify().unwrap();
+    assert_eq!(parts(&read_all(&reader)[0]), (true, vec!["b", "a"], vec![]));
+}
+
+#[test]
+fn unordered_dictionaries_are_joined() {
+    let batches = [batch(false, &["x", "y"], &[1, 0]), batch(false, &["z", "x"], &[0, 1])];
+    let read = read_all(&open(write(&batches, WriteOptions::default())));
+    assert_eq!(
+        read.iter().map(parts).collect::<Vec<_>>(),
+        [(false, vec!["x", "y", "z"], vec![1, 0, 2, 0])]
+    );
+}
+
+#[test]
+fn ordered_dictionaries_that_differ_stay_apart() {
+    let batches =
+        [batch(true, &["low", "high"], &[1]), batch(true, &["low", "mid", "high"], &[1, 2])];
+    let reader = open(write(&batches, WriteOptions::default()));
+    assert!(read_all(&reader).iter().map(parts).eq(batches.iter().map(parts)));
+    assert_eq!(
+        parts(&reader.slice(0, 3).unwrap()),
+        (true, vec!["low", "mid", "high"], vec![2, 1, 2])
+    );
+}
+
+#[test]
+fn dictionaries_too_large_to_join_lose_nothing() {
+    let keys: Vec<i8> = (0..100).collect();
+    let batches = [0, 100].map(|first| {
+        batch(false, &Vec::from_iter((first..first + 100).map(|entry| entry.to_string())), &keys)
+    });
+    let reader = open(write(&batches, WriteOptions::default()));
+    assert!(
+        read_all(&reader)
+            .iter()
+            .map(|batch| rows(batch.column(0)))
+            .eq(batches.iter().map(|batch| rows(batch.column(0))))
+    );
+    let taken = reader.take(&[150, 3]).unwrap();
+    assert_eq!((taken.column(0).len(), parts(&taken)), (2, (false, vec!["3", "150"], vec![1, 0])));
+    assert_eq!(reader.slice(0, 200).unwrap_err().kind(), ErrorKind::TooLarge);
+}
