@@ -1,0 +1,7 @@
+//! What Fletch's benchmarks share: tables in memory, and writers that use every thread.
+
+mod table;
+mod write;
+
+pub use table::{BATCH_ROWS, TPCH_TABLES, Table, parse_scale};
+pub use write::{parquet_snappy, parquet_zstd, write_fletch, write_parquet};
