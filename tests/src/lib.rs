@@ -1,1 +1,8 @@
-//! Fletch.
+//! Tests that cross Fletch's crates. They share one binary, since linking DataFusion is slow.
+
+#![cfg(test)]
+
+mod files;
+mod round_trip;
+mod scan;
+mod sql;

@@ -1,0 +1,150 @@
+//! How the DataFusion scan reads, what it tells the planner, and how it fails.
+
+use std::fs;
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::datatypes::Int8Type;
+use bytes::Bytes;
+use datafusion::physical_plan::{ExecutionPlan, collect_partitioned, displayable};
+use datafusion::prelude::SessionContext;
+use fletch_codec::{Reader, WriteOptions};
+use tempfile::TempDir;
+
+use crate::files::to_fletch;
+use crate::sql::{answer, register, session};
+
+const ROWS: i64 = 12 * 1024;
+
+fn table<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+fn numbers() -> RecordBatch {
+    let text = (0..ROWS).map(|row| format!("group {}", row * row % 101));
+    table([
+        ("id", Arc::new(Int64Array::from_iter_values(0..ROWS))),
+        ("text", Arc::new(StringArray::from_iter_values(text))),
+    ])
+}
+
+fn write(dir: &TempDir, name: &str, table: &RecordBatch) -> Vec<u8> {
+    let options = WriteOptions::default().with_row_group_rows(1024);
+    let bytes = to_fletch(table, options, usize::MAX).unwrap();
+    fs::write(dir.path().join(name), &bytes).unwrap();
+    bytes
+}
+
+async fn open(dir: &TempDir) -> SessionContext {
+    let ctx = session();
+    register(&ctx, dir.path(), &[]).await.unwrap();
+    ctx
+}
+
+async fn plan(ctx: &SessionContext, query: &str) -> Arc<dyn ExecutionPlan> {
+    ctx.sql(query).await.unwrap().create_physical_plan().await.unwrap()
+}
+
+#[tokio::test]
+async fn partitions_share_a_file_and_fetch_only_the_projected_column() {
+    let dir = TempDir::new().unwrap();
+    let reader = Reader::try_new(Bytes::from(write(&dir, "t.fletch", &numbers())), "").unwrap();
+    let ctx = open(&dir).await;
+    let scan = plan(&ctx, "SELECT id FROM t").await;
+    assert_eq!(scan.properties().partitioning.partition_count(), 3);
+
+    let batches = collect_partitioned(scan.clone(), ctx.task_ctx()).await.unwrap().concat();
+    assert!(batches.iter().all(|batch| batch.num_rows() <= 700));
+    let ids = batches.iter().map(|batch| downcast_array::<Int64Array>(batch.column(0)));
+    let mut ids: Vec<_> = ids.flat_map(|ids| ids.values().to_vec()).collect();
+    ids.sort_unstable();
+    assert_eq!(ids, Vec::from_iter(0..ROWS));
+
+    let fetched = scan.metrics().unwrap().sum_by_name("bytes_scanned").unwrap();
+    assert_eq!(fetched.as_usize() as u64, reader.footer().column(0).unwrap().stored_bytes());
+}
+
+#[tokio::test]
+async fn counts_come_from_the_footer() {
+    let dir = TempDir::new().unwrap();
+    write(&dir, "t.fletch", &numbers());
+    let ctx = open(&dir).await;
+    let query = "SELECT count(*), count(text) FROM t";
+    let plan = displayable(plan(&ctx, query).await.as_ref()).indent(false).to_string();
+    assert!(!plan.contains("DataSourceExec"), "{plan}");
+    assert_eq!(answer(&ctx, query).await.unwrap().matches("12288").count(), 2);
+}
+
+/// Each of these goes wrong, or fails to plan, if the planner is given the footer's statistics as
+/// they stand.
+#[tokio::test]
+async fn statistics_never_change_an_answer() {
+    let null_entry = Arc::new(StringArray::from(vec![Some("a"), None]));
+    let labels = DictionaryArray::<Int8Type>::new(vec![0, 1, 1, 0].into(), null_entry);
+    let runs =
+        RunArray::try_new(&Int32Array::from(vec![1, 4]), &Int32Array::from(vec![Some(1), None]));
+    let data = table([
+        ("n", Arc::new(Int64Array::from(vec![5, 100, 9, 20]))),
+        ("digits", Arc::new(StringArray::from(vec!["5", "100", "1", "40"]))),
+        ("seven", Arc::new(Int32Array::from(vec![Some(7), None, Some(7), None]))),
+        ("x", Arc::new(Float64Array::from(vec![-0.0, 0.0, f64::NAN, -f64::NAN]))),
+        ("label", Arc::new(labels)),
+        ("blank", Arc::new(NullArray::new(4))),
+        ("runs", Arc::new(runs.unwrap())),
+    ]);
+    let dir = TempDir::new().unwrap();
+    write(&dir, "t.fletch", &data);
+    let (fletch, memory) = (open(&dir).await, session());
+    memory.register_batch("t", data).unwrap();
+    for query in [
+        "SELECT min(s), max(s) FROM (SELECT CAST(n AS VARCHAR) AS s FROM t)",
+        "SELECT min(v), max(v) FROM (SELECT CAST(digits AS INT) AS v FROM t)",
+        "SELECT s FROM (SELECT CAST(n AS VARCHAR) AS s, seven FROM t LIMIT 9) WHERE seven > 0 ORDER BY s",
+        "SELECT v FROM (SELECT CAST(digits AS INT) AS v FROM t LIMIT 9) WHERE v >= 5 ORDER BY v",
+        "SELECT seven, n FROM t WHERE seven = 7 OR n > 0 ORDER BY seven, n",
+        "SELECT min(x), max(x) FROM t",
+        "SELECT count(label) FROM t",
+        "SELECT count(blank) FROM t",
+        "SELECT count(runs) FROM t",
+    ] {
+        let expected = answer(&memory, query).await.expect(query);
+        assert_eq!(answer(&fletch, query).await.expect(query), expected, "{query}");
+    }
+}
+
+#[tokio::test]
+async fn a_replaced_file_is_not_read_through_its_old_footer() {
+    let dir = TempDir::new().unwrap();
+    write(&dir, "t.fletch", &numbers());
+    let ctx = session();
+    register(&ctx, &dir.path().join("t.fletch"), &[]).await.unwrap();
+    let query = "SELECT count(*), sum(id) FROM t";
+    assert!(answer(&ctx, query).await.unwrap().contains("75491328"));
+    write(&dir, "t.fletch", &numbers().slice(0, 101));
+    assert!(answer(&ctx, query).await.unwrap().contains(" 5050 "));
+}
+
+#[tokio::test]
+async fn errors_name_the_file_and_the_column() {
+    let dir = TempDir::new().unwrap();
+    let mut bytes = write(&dir, "t.fletch", &numbers());
+    let reader = Reader::try_new(Bytes::from(bytes.clone()), "").unwrap();
+    bytes[reader.footer().column(1).unwrap().chunk_range(7).start as usize + 40] ^= 1;
+    fs::write(dir.path().join("t.fletch"), &bytes).unwrap();
+    let ctx = open(&dir).await;
+    assert!(answer(&ctx, "SELECT sum(id) FROM t").await.is_ok());
+    let error = answer(&ctx, "SELECT * FROM t").await.unwrap_err().to_string();
+    assert!(error.contains("t.fletch") && error.contains("\"text\""), "{error}");
+
+    let refusal = async || register(&session(), dir.path(), &[]).await.unwrap_err().to_string();
+    for len in [3, bytes.len() - 1] {
+        fs::write(dir.path().join("u.fletch"), &bytes[..len]).unwrap();
+        assert!(refusal().await.contains("u.fletch"));
+    }
+    let id = || ("id", Arc::new(Int64Array::from(vec![1])) as ArrayRef);
+    for unfit in [table([("id", Arc::new(BooleanArray::from(vec![true])))]), table([id(), id()])] {
+        write(&dir, "u.fletch", &unfit);
+        let error = refusal().await;
+        assert!(error.contains("u.fletch") && error.contains("\"id\""), "{error}");
+    }
+}
