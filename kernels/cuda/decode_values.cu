@@ -1,0 +1,55 @@
+// Decodes one limb of a fixed-width column.
+//
+// VALUE: the stored type. WIDEN: how many times larger the limb is in Arrow. FEATURE_SET: see
+// `Feature`.
+#include "tuning.cuh"
+#include "values.cuh"
+
+using namespace fletch;
+
+struct DecodeValues {
+  Chunks<ValuesChunk> work;
+  u8* out;    // The limb of row 0.
+  u64 pitch;  // Bytes from one row to the next.
+};
+
+using T = VALUE;
+using Limb = Vec<T, WIDEN>;
+
+// As many values as make a 16-byte store. More than four would not be one load.
+constexpr int V = sizeof(Limb) >= 16 ? 1 : sizeof(Limb) == 8 ? 2 : 4;
+
+FLETCH_KERNEL(DECODE_WARPS* LANES, (VALUE_BLOCKS<sizeof(T), FEATURE_SET>))
+decode_values(const DecodeValues args) {
+  using S = Step<T, V>;
+  FLETCH_SHARED Scratch<sizeof(T), V, (FEATURE_SET & SPREADS) != 0> scratch[DECODE_WARPS];
+  const ValuesChunk& chunk = args.work.chunk();
+  const u32 tile = args.work.tile(DECODE_WARPS);
+  const u32 len = tile_len(chunk.rows.count, tile);
+  if (len == 0 || chunk.stored != sizeof(T) || chunk.widen != WIDEN) return;
+
+  u8* const out = args.out + (chunk.rows.first + u64(tile) * TILE) * args.pitch;
+  const bool whole = len == TILE && args.pitch == sizeof(Limb) && u64(out) % 16 == 0;
+  Fault fault = NO_FAULT;
+  const auto store = [&](u32 base, const S& step) {
+    if (whole) {
+      Limb* to = reinterpret_cast<Limb*>(out) + base;
+      if constexpr (WIDEN == 1) {
+        step.write(reinterpret_cast<T*>(to));
+      } else {
+#pragma unroll
+        for (int k = 0; k < S::HELD; k++) to[S::place(k)] = sign_extend<WIDEN>(step.x[k]);
+      }
+      return;
+    }
+#pragma unroll
+    for (int k = 0; k < S::HELD; k++) {
+      const u32 row = base + S::place(k);
+      if (row < len) {
+        *reinterpret_cast<Limb*>(out + row * u32(args.pitch)) = sign_extend<WIDEN>(step.x[k]);
+      }
+    }
+  };
+  for_each_step<T, V, FEATURE_SET>(chunk, tile, len, scratch[warp_index()], fault, store);
+  report(args.work.status, chunk.rows.row_group, fault);
+}

@@ -1,0 +1,160 @@
+//! Measures and verifies one column.
+
+use anyhow::{Context, Result, ensure};
+use arrow_array::{Array, ArrayRef};
+use fletch_codec::{CompressedColumn, Encoding};
+use fletch_kernels::{DeviceArray, DeviceColumn, Scheme, max_encoded_size};
+
+use crate::cases::{Bench, Suite};
+use crate::data::integers;
+use crate::measure::Timing;
+use crate::nvcomp::{self, Trial};
+use crate::report::Case;
+
+/// A column on the host and on the device, and what nvCOMP makes of it.
+pub(crate) struct Input {
+    name: String,
+    pub(crate) array: ArrayRef,
+    pub(crate) on_device: DeviceArray,
+    trials: Vec<Trial>,
+}
+
+impl Bench<'_> {
+    pub(crate) fn input(&self, name: String, array: ArrayRef) -> Result<Input> {
+        let (on_device, data_type) = (self.gpu.upload(&array)?, array.data_type());
+        let compares = matches!(self.suite, Suite::Columns | Suite::Feather | Suite::Cascades);
+        let trials = match (&self.nvcomp, data_type.primitive_width()) {
+            (Some(nvcomp), Some(size)) if compares => {
+                nvcomp.trials(&self.meter, &on_device.buffers()[0], size, data_type.is_floating())
+            }
+            _ => Vec::new(),
+        };
+        Ok(Input { name, array, on_device, trials })
+    }
+
+    pub(crate) fn integers(
+        &self,
+        name: &str,
+        bits: usize,
+        value: impl Fn(usize) -> u64 + Sync,
+    ) -> Result<Input> {
+        self.input(format!("{name} i{bits}"), integers(bits, self.bytes, value))
+    }
+
+    pub(crate) fn each(&mut self, input: &Input, encodings: &[Encoding]) -> Result<()> {
+        encodings.iter().try_for_each(|&encoding| self.both_ways(input, encoding).map(drop))
+    }
+
+    /// Returns the column as the CPU has compressed it.
+    pub(crate) fn both_ways(&mut self, input: &Input, encoding: Encoding) -> Result<DeviceColumn> {
+        let column = self.gpu.load(&CompressedColumn::encode(&input.array, Some(encoding))?)?;
+        self.measure(input, &column, encoding)?;
+        Ok(column)
+    }
+
+    /// Decodes the CPU's bytes and, if the GPU has the encoding, writes them again.
+    pub(crate) fn measure(
+        &mut self,
+        input: &Input,
+        column: &DeviceColumn,
+        encoding: Encoding,
+    ) -> Result<()> {
+        self.decode(input, column, encoding)
+            .with_context(|| format!("decoding {} from {encoding}", input.name))?;
+        if encoding.options().is_some() || encoding == Encoding::Alp {
+            self.encode(input, column, encoding.into(), encoding.name())?;
+        }
+        Ok(())
+    }
+
+    fn decode(&mut self, input: &Input, column: &DeviceColumn, encoding: Encoding) -> Result<()> {
+        let decoded = self.gpu.decode_into(column, &self.meter.poisoned(column.decoded_size())?)?;
+        self.gpu.check(&decoded)?;
+        if *column.data_type() == arrow_schema::DataType::Utf8View {
+            // Equal strings need not have equal views.
+            ensure!(*self.gpu.download(&decoded)? == *input.array, "the result is wrong");
+        } else {
+            let mut pairs = decoded.buffers().iter().zip(input.on_device.buffers());
+            pairs.try_for_each(|(actual, expected)| self.meter.verify(actual, expected))?;
+        }
+        let bytes = decoded.buffers().iter().map(|buffer| buffer.len()).sum();
+        drop(decoded);
+        let timing = self.meter.time(|| Ok(self.gpu.decode(column)?))?;
+        let case = self.case(
+            input,
+            encoding.name(),
+            "decode",
+            (bytes, bytes as f64 / column.compressed_size() as f64),
+            timing,
+        );
+        self.record(beside(case, &input.trials, |trial| trial.decode_seconds));
+        Ok(())
+    }
+
+    /// The result must be the bytes of `column`.
+    pub(crate) fn encode(
+        &mut self,
+        input: &Input,
+        column: &DeviceColumn,
+        scheme: Scheme,
+        name: &str,
+    ) -> Result<()> {
+        let array = &input.on_device;
+        let out = self.meter.poisoned(max_encoded_size(array.data_type(), array.len())?)?;
+        let expected = column.as_bytes().context("the column was loaded whole")?;
+        let written = self.gpu.encode_into(array, scheme, &out)?;
+        self.meter
+            .verify(&written, expected)
+            .with_context(|| format!("encoding {} as {name}", input.name))?;
+        drop((out, written));
+        let (bytes, timing) =
+            (array.buffers()[0].len(), self.meter.time(|| Ok(self.gpu.encode(array, scheme)?))?);
+        let case =
+            self.case(input, name, "encode", (bytes, bytes as f64 / expected.len() as f64), timing);
+        self.record(beside(case, &input.trials, |trial| trial.encode_seconds));
+        Ok(())
+    }
+
+    pub(crate) fn case(
+        &self,
+        input: &Input,
+        encoding: &str,
+        op: &'static str,
+        (bytes, ratio): (usize, f64),
+        timing: Timing,
+    ) -> Case {
+        let gbps = 1e-9 * bytes as f64 / timing.call;
+        Case {
+            suite: format!("{:?}", self.suite).to_lowercase(),
+            data: input.name.clone(),
+            encoding: encoding.into(),
+            op,
+            compiler: self.compiler.clone(),
+            bytes,
+            ratio,
+            gbps,
+            kernel_gbps: 1e-9 * bytes as f64 / timing.kernels,
+            roofline: gbps * (1.0 + 1.0 / ratio) / self.report.copy_gbps,
+            verified: true,
+            nvcomp_gbps: None,
+            nvcomp_ratio: None,
+            nvcomp_setting: None,
+            raw_gbps: None,
+        }
+    }
+
+    pub(crate) fn record(&mut self, case: Case) {
+        self.say(&case.row());
+        self.report.cases.push(case);
+    }
+}
+
+fn beside(case: Case, trials: &[Trial], seconds: fn(&Trial) -> f64) -> Case {
+    let Some(best) = nvcomp::best(trials, case.ratio, seconds) else { return case };
+    Case {
+        nvcomp_gbps: Some(1e-9 * case.bytes as f64 / seconds(best)),
+        nvcomp_ratio: Some(best.ratio),
+        nvcomp_setting: Some(best.setting.clone()),
+        ..case
+    }
+}

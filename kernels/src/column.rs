@@ -1,0 +1,175 @@
+//! Compressed columns that stay in device memory.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::{DataType, Field, FieldRef};
+use fletch_codec::CompressedColumn;
+
+use crate::decode::Decoder;
+use crate::descriptor::Segment;
+use crate::plan::{Blob, Part, Plan, Planner, needs_host, parts};
+use crate::status::Status;
+use crate::{DeviceArray, DeviceBuffer, Gpu, Result};
+
+#[derive(Debug)]
+pub(crate) enum Form {
+    Planned(Box<Plan>),
+    /// There is no kernel for the type.
+    Decoded(DeviceArray),
+}
+
+/// A compressed column on a GPU, ready for [`Gpu::decode`], [`Gpu::take`] and [`Gpu::view`].
+///
+/// It comes from [`Gpu::load`], [`Gpu::open`] or [`DeviceFile::load`](crate::DeviceFile::load). Its
+/// checksums and headers have been checked. Cloning is cheap.
+#[derive(Debug, Clone)]
+pub struct DeviceColumn {
+    field: FieldRef,
+    len: usize,
+    decoded_size: usize,
+    bytes: DeviceBuffer,
+    /// Whether `bytes` has the tables and a footer too, and not just the chunks.
+    is_whole: bool,
+    pub(crate) blob: DeviceBuffer,
+    pub(crate) form: Arc<Form>,
+    pub(crate) status: Status,
+}
+
+/// The start of a message about a column.
+pub(crate) fn origin(file: &str, field: &Field) -> String {
+    let file = Some(file).filter(|file| !file.is_empty()).map(|file| format!("{file}: "));
+    let column =
+        Some(field.name()).filter(|name| !name.is_empty()).map(|name| format!("column {name:?}: "));
+    file.into_iter().chain(column).collect()
+}
+
+impl DeviceColumn {
+    /// The parts' segments must lie in `bytes`. `decode` gives the rows if the type has no kernel.
+    pub(crate) fn new(
+        gpu: &Gpu,
+        (file, field): (&str, &FieldRef),
+        bytes: DeviceBuffer,
+        parts: &[Part],
+        decode: impl FnOnce() -> fletch_codec::Result<ArrayRef>,
+    ) -> Result<Self> {
+        let (mut planner, origin) = (Planner::new(gpu), origin(file, field));
+        let form = match needs_host(field.data_type()) {
+            true => Form::Decoded(gpu.upload(&decode()?)?),
+            false => Form::Planned(Box::new(
+                planner.plan(field.data_type(), parts).map_err(|error| error.within(&origin))?,
+            )),
+        };
+        let blob = planner.blob.upload(gpu)?;
+        Ok(Self {
+            field: field.clone(),
+            len: match &form {
+                Form::Planned(plan) => plan.len,
+                Form::Decoded(array) => array.len,
+            },
+            decoded_size: planner.output.len,
+            bytes,
+            is_whole: false,
+            status: Status { word: blob.slice(Blob::DECODE_STATUS), origin: origin.into() },
+            blob,
+            form: Arc::new(form),
+        })
+    }
+
+    /// The column's name, type and metadata.
+    pub fn field(&self) -> &FieldRef {
+        &self.field
+    }
+
+    /// The type that it decodes to.
+    pub fn data_type(&self) -> &DataType {
+        self.field.data_type()
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The bytes of a [`CompressedColumn`], which can be copied anywhere and opened again. `None`
+    /// for a column of a file, of which only the chunks are here.
+    pub fn as_bytes(&self) -> Option<&DeviceBuffer> {
+        self.is_whole.then_some(&self.bytes)
+    }
+
+    /// The device memory that the compressed data takes.
+    pub fn compressed_size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The size of the buffer that [`Gpu::decode_into`] needs.
+    pub fn decoded_size(&self) -> usize {
+        self.decoded_size
+    }
+
+    /// Whether the CPU decoded the column when it was opened. That happens if its type holds a
+    /// union. [`Gpu::decode`] then returns that array, which lies in no output buffer.
+    pub fn decoded_on_host(&self) -> bool {
+        matches!(*self.form, Form::Decoded(_))
+    }
+
+    /// Makes the column ready to be read on `gpu`'s stream, and returns the address of its blob.
+    pub(crate) fn prepare(&self, gpu: &Gpu) -> Result<u64> {
+        self.bytes.address_on(gpu)?;
+        self.blob.address_on(gpu)
+    }
+}
+
+impl Gpu {
+    /// Copies a compressed column to the device.
+    pub fn load(&self, column: &CompressedColumn) -> Result<DeviceColumn> {
+        self.resident(column, self.upload_bytes(column.as_bytes())?)
+    }
+
+    /// Opens the bytes of a compressed column where they are, at a multiple of 128. They must not
+    /// change afterwards.
+    ///
+    /// The host checks the checksums and headers in a copy of them, so this waits for the stream.
+    pub fn open(&self, bytes: DeviceBuffer) -> Result<DeviceColumn> {
+        bytes.check_fits(0, 128)?;
+        self.resident(&CompressedColumn::from_bytes(self.download_bytes(&bytes)?.into())?, bytes)
+    }
+
+    fn resident(&self, column: &CompressedColumn, bytes: DeviceBuffer) -> Result<DeviceColumn> {
+        let chunks = column.chunks().iter().zip(0..);
+        let parts = parts(chunks.map(|(chunk, group)| {
+            (chunk.node(), Segment(bytes.address() + chunk.place().start), group)
+        }));
+        let column =
+            DeviceColumn::new(self, ("", column.field()), bytes, &parts, || column.decode())?;
+        Ok(DeviceColumn { is_whole: true, ..column })
+    }
+
+    /// Decodes every row. This never waits for the device: see [`check`](Self::check).
+    ///
+    /// The values of an Arrow dictionary, and the dictionary's bytes in an array of views, are
+    /// shared with the column.
+    pub fn decode(&self, column: &DeviceColumn) -> Result<DeviceArray> {
+        self.decode_into(column, &self.alloc(column.decoded_size)?)
+    }
+
+    /// The same, with the array's buffers in `out`. That must have
+    /// [`decoded_size`](DeviceColumn::decoded_size) bytes, and start at a multiple of 16.
+    pub fn decode_into(&self, column: &DeviceColumn, out: &DeviceBuffer) -> Result<DeviceArray> {
+        let plan = match &*column.form {
+            Form::Planned(plan) => plan,
+            Form::Decoded(array) => return Ok(array.clone()),
+        };
+        out.check_fits(column.decoded_size, 16)?;
+        out.address_to_write(self)?;
+        column.prepare(self)?;
+        // SAFETY: the three calls above are what it asks for, and the plan is the blob's.
+        let array = unsafe { Decoder::new(self, &column.blob, out) }.decode(plan)?;
+        Ok(DeviceArray { status: Some(column.status.clone()), ..array })
+    }
+}

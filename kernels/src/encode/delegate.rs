@@ -1,0 +1,59 @@
+//! Lets a [`Writer`](fletch_codec::Writer) encode its numeric chunks on the GPU.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use arrow_array::{Array, ArrayRef};
+use fletch_codec::Encoding;
+use fletch_codec::layout::{Delegate, ROW_GROUP_ROWS, suggest_scheme};
+
+use crate::memory::lock;
+use crate::{Error, Gpu, Result};
+
+impl Gpu {
+    /// For [`WriteOptions::with_delegate`](fletch_codec::WriteOptions::with_delegate).
+    ///
+    /// The GPU encodes the chunks that a [`Scheme`](crate::Scheme) fits: in the column's forced
+    /// encoding, or else in the scheme that suits a sample best. The writer encodes the others.
+    pub fn delegate(&self) -> Arc<dyn Delegate> {
+        Arc::new(Encoder { gpu: self.clone(), idle: Mutex::default() })
+    }
+}
+
+#[derive(Debug)]
+struct Encoder {
+    gpu: Gpu,
+    /// The writer calls from many threads. On streams of their own, they don't wait for each other.
+    idle: Mutex<Vec<Gpu>>,
+}
+
+impl Encoder {
+    fn segment(&self, pieces: &[ArrayRef], encoding: Encoding) -> Result<Vec<u8>> {
+        let pieces: Vec<&dyn Array> = pieces.iter().map(AsRef::as_ref).collect();
+        let array = arrow_select::concat::concat(&pieces).map_err(Error::invalid)?;
+        let idle = lock(&self.idle).pop();
+        let gpu = idle.map_or_else(|| self.gpu.fork(), Ok)?;
+        let measured = gpu.measure(&gpu.upload(&array)?, encoding.into())?;
+        let out = gpu.alloc(measured.size())?;
+        measured.write(&out, None)?;
+        let segment = gpu.download_bytes(&out)?;
+        lock(&self.idle).push(gpu.clone());
+        Ok(segment)
+    }
+}
+
+impl Delegate for Encoder {
+    fn encode(&self, pieces: &[ArrayRef], forced: Option<Encoding>) -> io::Result<Option<Vec<u8>>> {
+        let rows: usize = pieces.iter().map(|piece| piece.len()).sum();
+        let fits = (1..=ROW_GROUP_ROWS).contains(&rows) && pieces[0].data_type().is_primitive();
+        let Some(encoding) = fits.then(|| forced.or_else(|| suggest_scheme(pieces))).flatten()
+        else {
+            return Ok(None);
+        };
+        match self.segment(pieces, encoding) {
+            Ok(segment) => Ok(Some(segment)),
+            Err(Error::Unsupported(_)) => Ok(None),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! From a file to the GPU.
+
+mod batches;
+mod load;
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use fletch_codec::Reader;
+
+pub use batches::{DeviceBatches, ReadOptions};
+
+use crate::{DeviceColumn, Gpu, Result};
+
+/// A local Fletch file, to be read by a GPU. Cloning is cheap.
+///
+/// Only compressed bytes cross to the device. Threads read them into pinned buffers, and check
+/// their checksums and headers while they are on their way.
+#[derive(Debug, Clone)]
+pub struct DeviceFile {
+    gpu: Gpu,
+    file: Arc<File>,
+    reader: Reader,
+}
+
+impl DeviceFile {
+    /// Reads the footer.
+    pub fn open(gpu: &Gpu, path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        let file = File::open(path).map_err(|cause| load::io_error(&name, cause))?;
+        // Both read the same open file, even if its name is given to another meanwhile.
+        let source = file.try_clone().map_err(|cause| load::io_error(&name, cause))?;
+        let reader = Reader::try_new(source, &name)?;
+        Ok(Self { gpu: gpu.clone(), file: Arc::new(file), reader })
+    }
+
+    /// The schema.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.reader.schema()?)
+    }
+
+    /// The number of rows.
+    pub fn num_rows(&self) -> u64 {
+        self.reader.num_rows()
+    }
+
+    /// Makes these columns resident, still compressed.
+    pub fn load(&self, columns: &[usize]) -> Result<Vec<DeviceColumn>> {
+        let groups = 0..self.reader.footer().row_groups().len();
+        self.fetch(&self.column_readers(columns)?, groups.clone())?.columns(self, groups)
+    }
+}

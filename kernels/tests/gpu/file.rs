@@ -1,0 +1,163 @@
+//! Files to the GPU, and the GPU as a writer's encoder.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use fletch_codec::{Encoding, Reader, WriteOptions, Writer};
+use fletch_kernels::{DeviceFile, Gpu, ReadOptions};
+use proptest::prelude::*;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tempfile::NamedTempFile;
+
+use crate::generate::{any_len, any_type, array};
+use crate::model::{assert_same, rows};
+use crate::{config, gpu};
+
+fn write_with(batches: impl IntoIterator<Item = Vec<ArrayRef>>, options: WriteOptions) -> Vec<u8> {
+    let batch = |columns: Vec<ArrayRef>| {
+        let named = columns
+            .into_iter()
+            .enumerate()
+            .map(|(index, column)| (format!("c{index}"), column, true));
+        RecordBatch::try_from_iter_with_nullable(named).unwrap()
+    };
+    let batches: Vec<_> = batches.into_iter().map(batch).collect();
+    let mut writer = Writer::try_new(Vec::new(), batches[0].schema(), options).unwrap();
+    batches.iter().for_each(|batch| writer.write(batch).unwrap());
+    writer.finish().unwrap()
+}
+
+pub(crate) fn write(
+    batches: impl IntoIterator<Item = Vec<ArrayRef>>,
+    group_rows: usize,
+) -> Vec<u8> {
+    write_with(batches, WriteOptions::default().with_row_group_rows(group_rows))
+}
+
+fn store(bytes: &[u8]) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    file
+}
+
+fn read(
+    gpu: &Gpu,
+    file: &NamedTempFile,
+    options: ReadOptions,
+) -> fletch_kernels::Result<Vec<RecordBatch>> {
+    DeviceFile::open(gpu, file)?
+        .batches(options)?
+        .map(|batch| gpu.download_batch(&batch?))
+        .collect()
+}
+
+fn noise(len: usize) -> ArrayRef {
+    let rng = &mut SmallRng::seed_from_u64(7);
+    Arc::new(Int64Array::from_iter_values((0..len).map(|_| rng.random_range(0..1 << 40))))
+}
+
+proptest! {
+    #![proptest_config(config(60))]
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn any_columns_and_rows(types in prop::collection::vec(any_type(), 1..4), len in any_len(), groups in 1..6usize, seed: u64) {
+        let (gpu, rng) = (gpu(), &mut SmallRng::seed_from_u64(seed));
+        let arrays: Vec<_> = types.iter().map(|data_type| array(data_type, len, rng)).collect();
+        let file = store(&write([arrays.clone()], len / groups + 1));
+        let columns: Vec<_> = (0..rng.random_range(0..4)).map(|_| rng.random_range(0..types.len())).collect();
+        let start = rng.random_range(0..=len);
+        let end = rng.random_range(start..=len);
+
+        let options = ReadOptions::default().with_columns(&columns[..]).with_rows(start as u64..end as u64);
+        let batches = read(&gpu, &file, options).unwrap();
+        prop_assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), end - start);
+        let resident = DeviceFile::open(&gpu, &file).unwrap().load(&columns).unwrap();
+        for (index, &column) in columns.iter().enumerate() {
+            let found: Vec<_> = batches.iter().flat_map(|batch| rows(batch.column(index))).collect();
+            prop_assert!(found == rows(&arrays[column])[start..end]);
+            assert_same(&gpu.download(&gpu.decode(&resident[index]).unwrap()).unwrap(), &arrays[column]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_file_streams_through_a_smaller_budget() {
+    const BUDGET: usize = 1 << 20;
+    let (gpu, values) = (Gpu::new(0).unwrap(), noise(600_000));
+    let bytes = write([vec![values.clone()]], 8192);
+    assert!(bytes.len() > 2 * BUDGET);
+    let file = store(&bytes);
+
+    let (mut held, mut row) = (None, 0);
+    let options = ReadOptions::default().with_rows(5..599_999).with_budget(BUDGET);
+    for batch in DeviceFile::open(&gpu, &file).unwrap().batches(options).unwrap() {
+        let batch = gpu.download_batch(held.insert(batch.unwrap())).unwrap();
+        assert_eq!(batch.column(0), &values.slice(5 + row, batch.num_rows()));
+        row += batch.num_rows();
+    }
+    assert_eq!(row, 599_994);
+    assert!((1..=BUDGET).contains(&gpu.peak_memory().unwrap()), "{:?}", gpu.peak_memory());
+
+    let error = read(&gpu, &file, ReadOptions::default().with_budget(1000)).unwrap_err();
+    assert!(error.to_string().contains("row group 0 needs a budget of"), "{error}");
+    // Dropping the batches early must stop their loader.
+    let mut batches = DeviceFile::open(&gpu, &file)
+        .unwrap()
+        .batches(ReadOptions::default().with_budget(BUDGET))
+        .unwrap();
+    assert!(batches.next().unwrap().is_ok());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn errors_name_the_file_and_the_column() {
+    let (gpu, mut bytes) = (gpu(), write([vec![noise(20_000), noise(20_000)]], 1 << 17));
+    let middle_of_second = bytes.len() * 3 / 4;
+    bytes[middle_of_second] ^= 1;
+    let file = store(&bytes);
+    let error = read(&gpu, &file, ReadOptions::default()).unwrap_err().to_string();
+    assert!(
+        error.starts_with(&format!("{}: column \"c1\": damaged", file.path().display())),
+        "{error}"
+    );
+    assert_eq!(
+        read(&gpu, &file, ReadOptions::default().with_columns([0])).unwrap()[0].column(0),
+        &noise(20_000)
+    );
+
+    for options in
+        [ReadOptions::default().with_rows(0..20_001), ReadOptions::default().with_columns([2])]
+    {
+        assert!(read(&gpu, &file, options).is_err());
+    }
+    let opened = DeviceFile::open(&gpu, &file).unwrap();
+    file.as_file().set_len(1000).unwrap();
+    let error = opened.load(&[0]).unwrap_err().to_string();
+    assert!(error.starts_with(&format!("{}: column \"c0\": ", file.path().display())), "{error}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_writer_encodes_its_numbers_on_the_gpu() {
+    let prices = Float64Array::from_iter(
+        (0..9000).map(|row| (row % 7 != 0).then_some(f64::from(row * 37 % 1000) / 100.0)),
+    );
+    let names = StringArray::from_iter_values((0..9000).map(|row| format!("name {}", row % 9)));
+    let columns = vec![noise(9000), Arc::new(prices) as ArrayRef, Arc::new(names)];
+    let options = WriteOptions::default().with_row_group_rows(4000);
+    let forced =
+        options.clone().with_encoding("c0", Encoding::DeltaPafl).with_encoding("c1", Encoding::Alp);
+
+    let gpu = Gpu::new(0).unwrap();
+    assert!(
+        write_with([columns.clone()], forced.clone().with_delegate(gpu.delegate()))
+            == write_with([columns.clone()], forced)
+    );
+    assert!(gpu.peak_memory().unwrap() > 0, "the GPU was not used");
+
+    let file = store(&write_with([columns.clone()], options.with_delegate(gpu.delegate())));
+    assert_eq!(Reader::open(&file).unwrap().slice(0, 9000).unwrap().columns(), columns);
+}
