@@ -1,0 +1,48 @@
+//! Starts a Parquet file, for the tables that Parquet can hold.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use arrow::datatypes::{DataType, Field, IntervalUnit, Schema};
+use fletch_codec::AtomicFile;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::properties::WriterProperties;
+
+use crate::dictionaries::children;
+
+/// Bounds the memory that the writer holds when rows are wide.
+const ROW_GROUP_BYTES: usize = 128 << 20;
+
+pub(crate) fn writer(file: AtomicFile, schema: &Schema) -> Result<ArrowWriter<AtomicFile>> {
+    ensure!(!schema.fields().is_empty(), "Parquet cannot hold a table with no columns");
+    let mut fields = Vec::new();
+    for field in schema.fields() {
+        let name = field.name();
+        // The library rebuilds dictionaries in the order of first use, so the flag would mislead.
+        if field.dict_is_ordered() == Some(true) {
+            eprintln!("warning: column {name:?}: its dictionary is written as unordered");
+        }
+        let field = field.as_ref().clone().with_dict_is_ordered(false);
+        check(&field).with_context(|| format!("column {name:?}"))?;
+        fields.push(field);
+    }
+    let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(3)?))
+        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+    Ok(ArrowWriter::try_new(file, schema, Some(properties.build()))?)
+}
+
+/// Refuses at once, and by name, what the library would refuse late or would change.
+fn check(field: &Field) -> Result<()> {
+    let unfit = match field.data_type() {
+        DataType::Union(..) => "a union",
+        DataType::Interval(IntervalUnit::MonthDayNano) => "an interval in nanoseconds",
+        DataType::FixedSizeBinary(0) => "binary of size 0",
+        DataType::Struct(fields) if fields.is_empty() => "a struct with no fields",
+        _ if field.dict_is_ordered() == Some(true) => "a nested ordered dictionary",
+        other => return children(other).into_iter().try_for_each(|child| check(child)),
+    };
+    bail!("Parquet cannot hold {unfit}; write .arrow or .arrows instead")
+}
