@@ -1,2 +1,102 @@
-//! Fletch.
-fn main() {}
+//! A benchmark derived from TPC-H: the same queries through DataFusion, on several formats.
+
+mod answers;
+mod format;
+mod gpu;
+mod queries;
+mod report;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+use fletch_kernels::Gpu;
+
+use format::Format;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Generates TPC-H's tables, writes them in several formats, runs the 22 queries on each through
+/// DataFusion, and checks the answers.
+///
+/// The benchmark is derived from TPC-H. Its results are not audited, and not comparable with
+/// published TPC-H results.
+#[derive(Parser)]
+#[command(version)]
+struct Args {
+    /// The scale factor. 1 is six million line items
+    #[arg(long, default_value = "1", value_parser = fletch_bench::parse_scale)]
+    scale: f64,
+    /// With `gpu`, also decode lineitem's numbers and dates on the GPU
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+    /// The formats to compare, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',')]
+    formats: Vec<Format>,
+    /// The queries to run, such as 1,6 [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..=22))]
+    queries: Vec<u8>,
+    /// Report the best of this many runs
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Write the files to this folder and keep them [default: a temporary folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Print one JSON document instead of tables
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Device {
+    Cpu,
+    Gpu,
+}
+
+fn main() -> ExitCode {
+    match benchmark(Args::parse()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Returns whether every answer was right.
+fn benchmark(mut args: Args) -> Result<bool> {
+    if args.formats.is_empty() {
+        args.formats = Format::value_variants().to_vec();
+    }
+    if args.queries.is_empty() {
+        args.queries = (1..=22).collect();
+    }
+    if args.device == Device::Gpu {
+        args.formats.push(Format::Fletch);
+    }
+    args.formats.sort();
+    args.formats.dedup();
+    args.queries.sort();
+    args.queries.dedup();
+
+    // A missing GPU should fail now, not after the queries.
+    let gpu = (args.device == Device::Gpu).then(|| Gpu::new(0)).transpose()?;
+    let temporary = tempfile::tempdir()?;
+    let dir = args.dir.as_deref().unwrap_or(temporary.path());
+    std::fs::create_dir_all(dir).with_context(|| dir.display().to_string())?;
+
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(rayon::current_num_threads())
+        .build()?;
+    let mut report = runtime.block_on(run::run(&args, dir))?;
+    if let Some(gpu) = gpu {
+        let lineitem = Format::Fletch.path(dir, "lineitem");
+        report.gpu = Some(gpu::decode(&gpu, &lineitem, args.runs)?);
+    }
+    report.print(args.json)?;
+    Ok(report.answers_correct == args.queries.len())
+}

@@ -1,0 +1,87 @@
+//! The results, as tables or as JSON.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
+
+use crate::format::Format;
+use crate::gpu::GpuFigures;
+
+#[derive(Serialize)]
+pub(crate) struct Report {
+    pub(crate) scale: f64,
+    pub(crate) threads: usize,
+    pub(crate) queries: Vec<u8>,
+    /// The number of queries that were right on every format, in every run.
+    pub(crate) answers_correct: usize,
+    pub(crate) formats: BTreeMap<Format, Figures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gpu: Option<GpuFigures>,
+}
+
+/// One format's size, and its best times.
+#[derive(Default, Serialize)]
+pub(crate) struct Figures {
+    pub(crate) bytes: u64,
+    pub(crate) write_s: f64,
+    scan_s: Option<f64>,
+    query_ms: BTreeMap<u8, f64>,
+}
+
+impl Figures {
+    pub(crate) fn record_scan(&mut self, time: Duration) {
+        let best = self.scan_s.get_or_insert(f64::INFINITY);
+        *best = best.min(time.as_secs_f64());
+    }
+
+    pub(crate) fn record_query(&mut self, query: u8, time: Duration) {
+        let best = self.query_ms.entry(query).or_insert(f64::INFINITY);
+        *best = best.min(time.as_secs_f64() * 1e3);
+    }
+}
+
+impl Report {
+    pub(crate) fn print(&self, json: bool) -> Result<()> {
+        let mut out = io::stdout().lock();
+        if json {
+            return Ok(writeln!(out, "{}", serde_json::to_string_pretty(self)?)?);
+        }
+        writeln!(
+            out,
+            "Derived from TPC-H, scale factor {}, {} threads\n",
+            self.scale, self.threads
+        )?;
+        writeln!(out, "{}\n", self.table())?;
+        if let Some(gpu) = &self.gpu {
+            writeln!(out, "{gpu}\n")?;
+        }
+        writeln!(out, "{} of {} answers correct", self.answers_correct, self.queries.len())?;
+        Ok(())
+    }
+
+    fn table(&self) -> Table {
+        let mut table = Table::new();
+        let names = self.formats.keys().map(Format::to_string);
+        table.load_preset(presets::ASCII_MARKDOWN);
+        table.set_header([String::new()].into_iter().chain(names));
+        let mut row = |label: &str, places: usize, figure: &dyn Fn(&Figures) -> f64| {
+            let cells = self.formats.values().map(|f| format!("{:.places$}", figure(f)));
+            table.add_row([label.to_owned()].into_iter().chain(cells));
+        };
+        for query in &self.queries {
+            row(&format!("query {query}, ms"), 0, &|f| f.query_ms[query]);
+        }
+        row("all queries, s", 2, &|f| f.query_ms.values().sum::<f64>() / 1e3);
+        row("scan lineitem, s", 3, &|f| f.scan_s.unwrap_or(f64::NAN));
+        row("write, s", 2, &|f| f.write_s);
+        row("size, MB", 1, &|f| f.bytes as f64 / 1e6);
+        for column in table.column_iter_mut().skip(1) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+        table
+    }
+}

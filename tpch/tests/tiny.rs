@@ -1,0 +1,32 @@
+//! Runs the whole benchmark at a tiny scale.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+fn tpch(line: &str) -> std::process::Output {
+    Command::new(env!("CARGO_BIN_EXE_fletch-tpch")).args(line.split(' ')).output().unwrap()
+}
+
+#[test]
+fn every_format_gives_the_same_22_answers() {
+    let output = tpch("--scale 0.01 --runs 1 --json");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(report["answers_correct"], 22);
+    for format in ["fletch", "parquet-zstd", "parquet-snappy", "memory"] {
+        let figures = &report["formats"][format];
+        assert!(figures["bytes"].as_u64().unwrap() > 1_000_000, "{format}");
+        assert!(figures["write_s"].is_f64() && figures["scan_s"].is_f64(), "{format}");
+        assert!((1..=22).all(|query| figures["query_ms"][query.to_string()].is_f64()), "{format}");
+    }
+    let bytes = |format: &str| report["formats"][format]["bytes"].as_u64();
+    assert!(bytes("fletch") < bytes("parquet-zstd"));
+}
+
+#[test]
+fn wrong_usage_exits_2() {
+    for line in ["--queries 23", "--scale 0", "--scale NaN", "--runs 0", "--formats csv"] {
+        assert_eq!(tpch(line).status.code(), Some(2), "{line}");
+    }
+}
