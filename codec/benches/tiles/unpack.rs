@@ -53,9 +53,11 @@ where
     let array = PrimitiveArray::<A>::from_iter_values(stored.iter().copied());
     let encoded = CompressedColumn::encode(&array, Some(scheme))?;
     // Lines are aligned within the buffer, so the buffer must be too.
-    let mut buffer = arrow_buffer::MutableBuffer::new(encoded.as_bytes().len());
+    let mut buffer = Vec::<u8>::with_capacity(encoded.as_bytes().len() + 64);
+    let padding = buffer.as_ptr().align_offset(64);
+    buffer.resize(padding, 0);
     buffer.extend_from_slice(encoded.as_bytes());
-    let column = CompressedColumn::from_bytes(arrow_buffer::Buffer::from(buffer).into())?;
+    let column = CompressedColumn::from_bytes(bytes::Bytes::from(buffer).slice(padding..))?;
     let chunk = &column.chunks()[0];
     let Body::Fixed(limbs) = &chunk.node().body else { unreachable!() };
     let (stream, out) = (&limbs[0].ints.stream, &mut Aligned([A::Native::ZERO; TILE]).0);

@@ -80,7 +80,12 @@ pub(crate) fn choose<'a, T: Word>(
                 ));
                 let mut contest = Contest::new(habit.kind, Kind::Direct, direct.size(), direct);
                 for (kind, handicap, draft) in rivals {
-                    contest.offer(kind, draft.size(), handicap, draft);
+                    // Placing a value takes time, for which two bits stand. Nulls must be placed anyway.
+                    let placing = match &draft.spread {
+                        SpreadDraft::Runs(mask) | SpreadDraft::Sparse(_, mask) => mask.count / 4,
+                        _ => 0,
+                    };
+                    contest.offer(kind, draft.size() + placing, handicap, draft);
                 }
                 (contest.kind, contest.draft)
             }

@@ -9,6 +9,7 @@
 //! Every lane does the same shifts, so a row of 32 numbers is a few vector instructions. Wider
 //! numbers are cut into planes of up to 32 bits, each packed that way.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::{LANES, LINE, TILE, Word};
@@ -18,61 +19,79 @@ use crate::simd::vectorized;
 type Line = [u8; LINE];
 type Row = [u32; LANES];
 
+/// The one unpack loop: the 32 numbers of a row, each plus `add`.
 #[inline(always)]
-fn load(line: &Line) -> Row {
-    bytemuck::cast(*line)
+fn unpack_row<const WIDTH: usize>(lines: &[Line; WIDTH], row: usize, add: u32) -> Row {
+    let (line, shift) = (row * WIDTH / 32, row * WIDTH % 32);
+    let mut numbers: Row = bytemuck::cast(lines[line]);
+    let high: Row = bytemuck::cast(lines[(line + 1).min(WIDTH - 1)]);
+    for lane in 0..LANES {
+        let rest = if shift + WIDTH > 32 { high[lane] << (32 - shift) } else { 0 };
+        let number = (numbers[lane] >> shift | rest) & u32::MAX >> (32 - WIDTH);
+        numbers[lane] = number.wrapping_add(add);
+    }
+    numbers
 }
 
-/// The one unpack loop: updates each value with its number in a plane of 1 to 32 lines.
-#[inline(always)]
-fn unpack_plane<T: Copy>(lines: &[Line], out: &mut [T; TILE], step: impl Fn(T, u32) -> T) {
-    let width = lines.len();
-    let mask = u32::MAX >> (32 - width);
-    for (row, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-        let (line, shift) = (row * width / 32, row * width % 32);
-        let low = load(&lines[line]);
-        if shift + width <= 32 {
-            for lane in 0..LANES {
-                out[lane] = step(out[lane], low[lane] >> shift & mask);
-            }
-        } else {
-            let high = load(&lines[line + 1]);
-            for lane in 0..LANES {
-                let number = low[lane] >> shift | high[lane] << (32 - shift);
-                out[lane] = step(out[lane], number & mask);
-            }
-        }
+/// With the width and the row as constants, so are all shifts. That doubles the speed.
+fn unpack_rows<const WIDTH: usize>(lines: &[Line], add: u32, out: &mut [MaybeUninit<Row>; 32]) {
+    let lines: &[Line; WIDTH] = lines.as_array().expect("the width is the number of lines");
+    macro_rules! unrolled {
+        ($($row:literal)*) => {
+            vectorized(#[inline(always)] move || { $(out[$row].write(unpack_row(lines, $row, add));)* })
+        };
     }
+    unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
+}
+
+/// Unpacks a plane of 1 to 32 lines into `out`, adding `add` to each number, and returns them.
+fn unpack_plane<'a>(lines: &[Line], add: u32, out: &'a mut [MaybeUninit<Row>; 32]) -> &'a [u32] {
+    macro_rules! by_width {
+        ($($width:literal)*) => { [$(unpack_rows::<$width>),*] };
+    }
+    type Unpack = fn(&[Line], u32, &mut [MaybeUninit<Row>; 32]);
+    static BY_WIDTH: [Unpack; 32] = by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+    BY_WIDTH[lines.len() - 1](lines, add, out);
+    // SAFETY: `unpack_rows` has written all 32 rows.
+    unsafe { out.assume_init_ref() }.as_flattened()
 }
 
 /// Sets each value to `reference + stride * number`. The width is the number of lines in `tile`.
 pub(super) fn unpack<T: Word>(tile: &[u8], reference: T, stride: T, out: &mut [T; TILE]) {
-    let mut planes = tile.as_chunks::<LINE>().0.chunks(32);
-    let Some(low) = planes.next() else {
+    let lines = tile.as_chunks::<LINE>().0;
+    if lines.is_empty() {
         return out.fill(reference);
-    };
-    let word = |number: u32| T::truncate(number.into());
-    if stride == T::ONE {
-        vectorized(
-            #[inline(always)]
-            || unpack_plane(low, out, |_, number| reference.wrapping_add(word(number))),
-        );
-    } else {
-        let step = |_, number| reference.wrapping_add(stride.wrapping_mul(word(number)));
-        vectorized(
-            #[inline(always)]
-            || unpack_plane(low, out, step),
-        );
     }
-    if T::BITS > 32 {
-        for (plane, lines) in (1..).zip(planes) {
-            let weight = stride << (32 * plane);
-            let step = |value: T, number| value.wrapping_add(weight.wrapping_mul(word(number)));
-            vectorized(
-                #[inline(always)]
-                || unpack_plane(lines, out, step),
-            );
-        }
+    if T::BITS == 32 && stride == T::ONE {
+        // SAFETY: `T` is `u32`, so the two arrays have one layout, and only whole rows are written.
+        let rows = unsafe { &mut *std::ptr::from_mut(out).cast::<[MaybeUninit<Row>; 32]>() };
+        unpack_plane(lines, reference.widen() as u32, rows);
+        return;
+    }
+    #[repr(align(64))]
+    struct Plane([MaybeUninit<Row>; 32]);
+    let mut scratch = Plane([MaybeUninit::uninit(); 32]);
+    for (plane, lines) in (0..).zip(lines.chunks(32)) {
+        let numbers = unpack_plane(lines, 0, &mut scratch.0);
+        let (out, weight) = (&mut *out, stride << (32 * plane));
+        vectorized(
+            #[inline(always)]
+            move || {
+                let pairs =
+                    out.iter_mut().zip(numbers.iter().map(|&number| T::truncate(number.into())));
+                match (plane, stride == T::ONE) {
+                    (0, true) => {
+                        pairs.for_each(|(value, number)| *value = reference.wrapping_add(number))
+                    }
+                    (0, false) => pairs.for_each(|(value, number)| {
+                        *value = reference.wrapping_add(stride.wrapping_mul(number))
+                    }),
+                    _ => pairs.for_each(|(value, number)| {
+                        *value = value.wrapping_add(weight.wrapping_mul(number))
+                    }),
+                }
+            },
+        );
     }
 }
 

@@ -7,10 +7,16 @@ use std::ops::{BitAnd, BitOr, BitXor, Div, Not, Rem, Shl, Shr};
 use arrow_buffer::ArrowNativeType;
 use bytemuck::Pod;
 
+mod sealed {
+    pub trait Sealed {}
+}
+use sealed::Sealed;
+
 /// `u8`, `u16`, `u32`, `u64` or `u128`. Signed types and floats are stored as their bits.
 #[expect(missing_docs, reason = "the methods are those of the integers")]
 pub trait Word:
-    Pod
+    Sealed
+    + Pod
     + ArrowNativeType
     + Ord
     + Hash
@@ -45,6 +51,8 @@ pub trait Word:
 
 macro_rules! words {
     ($($word:ty: $signed:ty),*) => {$(
+        impl Sealed for $word {}
+
         impl Word for $word {
             const BITS: u32 = <$word>::BITS;
             const ZERO: Self = 0;
