@@ -75,8 +75,7 @@ async fn counts_come_from_the_footer() {
     assert_eq!(answer(&ctx, query).await.unwrap().matches("12288").count(), 2);
 }
 
-/// Each of these goes wrong, or fails to plan, if the planner is given the footer's statistics as
-/// they stand.
+/// These tempt the planner to trust bounds through casts, or to miss nulls outside a validity mask.
 #[tokio::test]
 async fn statistics_never_change_an_answer() {
     let null_entry = Arc::new(StringArray::from(vec![Some("a"), None]));
@@ -99,7 +98,7 @@ async fn statistics_never_change_an_answer() {
     for query in [
         "SELECT min(s), max(s) FROM (SELECT CAST(n AS VARCHAR) AS s FROM t)",
         "SELECT min(v), max(v) FROM (SELECT CAST(digits AS INT) AS v FROM t)",
-        "SELECT s FROM (SELECT CAST(n AS VARCHAR) AS s, seven FROM t LIMIT 9) WHERE seven > 0 ORDER BY s",
+        "SELECT s FROM (SELECT CAST(n AS VARCHAR) AS s FROM t) GROUP BY s HAVING count(*) > 0 ORDER BY s",
         "SELECT v FROM (SELECT CAST(digits AS INT) AS v FROM t LIMIT 9) WHERE v >= 5 ORDER BY v",
         "SELECT seven, n FROM t WHERE seven = 7 OR n > 0 ORDER BY seven, n",
         "SELECT min(x), max(x) FROM t",
