@@ -7,7 +7,7 @@ use arrow_array::Array;
 use arrow_schema::DataType;
 
 use super::children::children;
-use super::flat::for_each_string;
+use super::flat::string_bytes;
 use crate::column::types::is_bytes;
 use crate::limits::row_weight;
 
@@ -29,9 +29,7 @@ impl Weight {
             DataType::RunEndEncoded(ends, _) if ends.data_type() == &DataType::Int16 => {
                 own.short_run_rows = len
             }
-            _ if is_bytes(data_type) => {
-                for_each_string(array, |row| own.bytes += row.map_or(0, <[u8]>::len) as u64)
-            }
+            _ if is_bytes(data_type) => own.bytes += string_bytes(array),
             _ => {}
         }
         own + children(array).iter().flatten().map(|child| Self::of(child)).sum()

@@ -4,7 +4,6 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 use crate::Result;
 use crate::error::ensure;
@@ -43,25 +42,34 @@ pub(crate) struct Distinct<V> {
 }
 
 impl<V: Copy + Eq + Hash> Distinct<V> {
-    /// Gives up once there are more than `limit` values.
-    pub(crate) fn find(rows: &[V], limit: usize) -> Option<Self> {
+    /// Gives up once there are more than `limit` values. Room is made for `expected` of them.
+    pub(crate) fn find(rows: &[V], expected: usize, limit: usize) -> Option<Self> {
         // The seed is random, so that no input is slow on purpose. Nothing written depends on it.
         let hasher = RandomState::default();
-        let mut table = HashTable::<u32>::new();
-        let (mut values, mut places) = (Vec::<V>::new(), Vec::with_capacity(rows.len()));
+        let mut table = HashTable::<(V, u32)>::with_capacity(expected.min(limit));
+        let (mut values, mut places) = (Vec::new(), Vec::with_capacity(rows.len()));
         for &row in rows {
-            let is_row = |&place: &u32| values[place as usize] == row;
-            let rehash = |&place: &u32| hasher.hash_one(values[place as usize]);
-            places.push(match table.entry(hasher.hash_one(row), is_row, rehash) {
-                Entry::Occupied(entry) => *entry.get(),
-                Entry::Vacant(_) if values.len() == limit => return None,
-                Entry::Vacant(entry) => {
-                    values.push(row);
-                    *entry.insert(values.len() as u32 - 1).get()
-                }
-            });
+            let hash = hasher.hash_one(row);
+            if let Some(&(_, place)) = table.find(hash, |&(value, _)| value == row) {
+                places.push(place);
+            } else if values.len() < limit {
+                places.push(values.len() as u32);
+                table.insert_unique(hash, (row, values.len() as u32), |&(value, _)| {
+                    hasher.hash_one(value)
+                });
+                values.push(row);
+            } else {
+                return None;
+            }
         }
         Some(Self { values, places })
+    }
+
+    /// How many rows have each value.
+    pub(crate) fn counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.values.len()];
+        self.places.iter().for_each(|&place| counts[place as usize] += 1);
+        counts
     }
 
     /// Each row's code, given the code of each distinct value. `None` if one has no code.

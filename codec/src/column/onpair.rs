@@ -51,7 +51,7 @@ impl Tokens {
         check_codes(codes, self.padded.len())?;
         out.try_reserve(TOKEN * codes.len())?;
         let (base, mut len) = (out.as_mut_ptr(), out.len());
-        for (&code, end) in codes.iter().zip(ends) {
+        let mut copy = |code: u16| {
             // SAFETY: the code was checked against `padded`, which is as long as `lengths`. Each
             // token so far took at most `TOKEN` of the bytes just reserved, so this one's fit.
             unsafe {
@@ -60,8 +60,19 @@ impl Tokens {
                     .write(*self.padded.get_unchecked(usize::from(code)));
                 len += usize::from(*self.lengths.get_unchecked(usize::from(code)));
             }
-            *end = (len - start) as u32;
+            (len - start) as u32
+        };
+        // Stores that alternate between two cache lines are slow, so the ends are stored in groups.
+        let (groups, rest) = codes.as_chunks::<8>();
+        let (group_ends, rest_ends) = ends[..codes.len()].as_chunks_mut::<8>();
+        for (codes, ends) in groups.iter().zip(group_ends) {
+            let mut group = [0; 8];
+            for (end, &code) in group.iter_mut().zip(codes) {
+                *end = copy(code);
+            }
+            *ends = group;
         }
+        rest.iter().zip(rest_ends).for_each(|(&code, end)| *end = copy(code));
         // SAFETY: the tokens were written one after the other, up to `len`.
         unsafe { out.set_len(len) };
         Ok(())

@@ -2,6 +2,7 @@
 
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
+use bytemuck::{Pod, Zeroable};
 
 use super::{Part, body, room_for, row_count};
 use crate::Result;
@@ -14,13 +15,16 @@ use crate::tile::{Scratch, Word, with_word};
 
 pub(super) fn decode(data_type: &DataType, parts: &[Part]) -> Result<Buffer> {
     let size = row_weight(data_type) as usize;
+    if let DataType::Decimal128(..) = data_type {
+        return decimals(parts);
+    }
     with_word!(size.min(16), T => {
         let mut out = room_for::<T>(row_count(parts) * (size / size_of::<T>()))?;
         for part in parts {
             body!(part, Body::Fixed(limbs));
             match &limbs[..] {
                 [whole] if whole.size == size => read(whole, part, &mut out)?,
-                [low] if size == 16 => widen(low, part, &mut out)?,
+
                 limbs => join(limbs, size, part, &mut out)?,
             }
         }
@@ -34,25 +38,43 @@ fn read<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
         .try_for_each(|rows| values.read_tile(part.segment, rows, grow(out, rows.len())))
 }
 
-/// Sign-extends 64-bit words into `out`, whose words have 128.
-fn widen<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
-    let mut narrow = Scratch::<u64>::new();
-    out.try_reserve(part.rows.len())?;
-    for rows in part.rows.by_tile() {
-        let narrow = &mut narrow.0[..rows.len()];
-        values.read_tile(part.segment, rows, narrow)?;
-        // As pairs of halves the loop is vectorised. As 128-bit integers it is not.
-        let wide = bytemuck::cast_slice_mut::<T, [u64; 2]>(grow(out, rows.len()));
-        vectorized(
-            #[inline(always)]
-            || {
-                wide.iter_mut()
-                    .zip(&*narrow)
-                    .for_each(|(wide, &low)| *wide = [low, low.sign_fill()])
-            },
-        );
+/// Most 128-bit decimals are stored in 64 bits, and sign-extended here.
+fn decimals(parts: &[Part]) -> Result<Buffer> {
+    /// As pairs of halves the loop is vectorised. As 128-bit integers it is not.
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    #[repr(C, align(16))]
+    struct Halves(u64, u64);
+
+    let (mut out, mut narrow) = (room_for::<Halves>(row_count(parts))?, Scratch::<u64>::new());
+    for part in parts {
+        body!(part, Body::Fixed(limbs));
+        for rows in part.rows.by_tile() {
+            if limbs[0].size == size_of::<u128>() {
+                let start = out.len();
+                out.resize(start + rows.len(), Halves(0, 0));
+                limbs[0].read_tile::<u128>(
+                    part.segment,
+                    rows,
+                    bytemuck::cast_slice_mut(&mut out[start..]),
+                )?;
+                continue;
+            }
+            let (narrow, start) = (&mut narrow.0[..rows.len()], out.len());
+            limbs[0].read_tile(part.segment, rows, narrow)?;
+            let wide = &mut out.spare_capacity_mut()[..narrow.len()];
+            vectorized(
+                #[inline(always)]
+                || {
+                    wide.iter_mut()
+                        .zip(&*narrow)
+                        .for_each(|(wide, &low)| _ = wide.write(Halves(low, low.sign_fill())))
+                },
+            );
+            // SAFETY: that many values have just been written after the earlier ones.
+            unsafe { out.set_len(start + narrow.len()) };
+        }
     }
-    Ok(())
+    Ok(Buffer::from_vec(bytemuck::cast_vec::<_, u128>(out)))
 }
 
 /// Interleaves limbs into values of `size` bytes, and sign-extends what they leave.

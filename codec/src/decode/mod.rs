@@ -7,6 +7,7 @@ pub(crate) mod dictionary;
 mod fixed;
 mod nested;
 mod strings;
+mod views;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
 use arrow_data::{ArrayData, ArrayDataBuilder};

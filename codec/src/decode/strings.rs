@@ -1,16 +1,12 @@
 //! The string and binary types.
 
-use std::borrow::Cow;
-use std::hint::select_unpredictable;
-
 use arrow_array::OffsetSizeTrait;
 use arrow_buffer::Buffer;
-use arrow_data::{ArrayData, ArrayDataBuilder, MAX_INLINE_VIEW_LEN};
+use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::DataType;
 
-use super::{Offsets, Part, body, room_for, row_count, validated};
+use super::{Offsets, Part, body, room_for, validated};
 use crate::Result;
-use crate::column::dictionary::look_up;
 use crate::column::node::Body;
 use crate::column::strings::{Strings, StringsForm};
 use crate::error::ensure;
@@ -29,7 +25,7 @@ pub(super) fn decode(
         }
         Utf8 | Binary => with_offsets::<i32>(parts, text)?,
         LargeUtf8 | LargeBinary => with_offsets::<i64>(parts, text)?,
-        _ => as_views(parts, text)?,
+        _ => super::views::decode(parts, text)?,
     };
     // SAFETY: there is a view, or an offset, for each row. `Strings::read` gives offsets that rise
     // within its bytes, views are made from those or taken from a decoded table of the same kind,
@@ -37,12 +33,12 @@ pub(super) fn decode(
     Ok(unsafe { array.buffers(buffers).build_unchecked() })
 }
 
-fn strings<'a>(part: &Part<'a>) -> &'a Strings {
+pub(super) fn strings<'a>(part: &Part<'a>) -> &'a Strings {
     body!(part, Body::Strings(strings));
     strings
 }
 
-fn room_for_bytes(parts: &[Part]) -> Result<Vec<u8>> {
+pub(super) fn room_for_bytes(parts: &[Part]) -> Result<Vec<u8>> {
     room_for(
         parts
             .iter()
@@ -52,7 +48,7 @@ fn room_for_bytes(parts: &[Part]) -> Result<Vec<u8>> {
 }
 
 /// Appends a part's bytes, and returns its offsets.
-fn read(part: &Part, text: bool, bytes: &mut Vec<u8>) -> Result<Vec<u32>> {
+pub(super) fn read(part: &Part, text: bool, bytes: &mut Vec<u8>) -> Result<Vec<u32>> {
     let (start, strings) = (bytes.len(), strings(part));
     let offsets = strings.read(part.segment, part.rows, bytes)?;
     // A dictionary's entries were checked when it was decoded.
@@ -94,85 +90,4 @@ fn with_offsets<O: OffsetSizeTrait>(parts: &[Part], text: bool) -> Result<Vec<Bu
         offsets.extend(&read(part, text, &mut bytes)?)?;
     }
     Ok(vec![Buffer::from_vec(offsets.0), Buffer::from_vec(bytes)])
-}
-
-/// The views, and then the buffers that they point into.
-fn as_views(parts: &[Part], text: bool) -> Result<Vec<Buffer>> {
-    let mut views = room_for::<u128>(row_count(parts))?;
-    let (mut buffers, mut codes) = (Vec::<Buffer>::new(), Vec::new());
-    for part in parts {
-        if let StringsForm::Dictionary { table, codes: ints } = &strings(part).form {
-            codes.clear();
-            ints.read(part.segment, part.rows, &mut codes)?;
-            let entries: Cow<ArrayData> = table.entries(&mut codes)?;
-            share_entries(&entries, &codes, &mut views, &mut buffers)?;
-        } else {
-            let mut bytes = room_for_bytes(&[*part])?;
-            let offsets = read(part, text, &mut bytes)?;
-            if make_views(&mut bytes, &offsets, buffers.len() as u32, &mut views) {
-                buffers.push(Buffer::from_vec(bytes));
-            }
-        }
-    }
-    buffers.insert(0, Buffer::from_vec(views));
-    Ok(buffers)
-}
-
-/// Appends views into the dictionary's own buffer. No string is copied.
-fn share_entries(
-    entries: &ArrayData,
-    codes: &[u32],
-    views: &mut Vec<u128>,
-    buffers: &mut Vec<Buffer>,
-) -> Result<()> {
-    let found = look_up(entries.buffer::<u128>(0), codes)?;
-    // A table is one part, and so has no more than one buffer.
-    let Some(buffer) = entries.buffers().get(1) else {
-        views.extend(found);
-        return Ok(());
-    };
-    if !buffers.last().is_some_and(|last| last.ptr_eq(buffer)) {
-        buffers.push(buffer.clone());
-    }
-    match (buffers.len() as u128 - 1) << 64 {
-        0 => views.extend(found),
-        index => views.extend(
-            found.map(|view| if view as u32 > MAX_INLINE_VIEW_LEN { view | index } else { view }),
-        ),
-    }
-    Ok(())
-}
-
-/// For each length that fits in a view, the bits that such a string and its length take.
-const INLINE_BITS: [[u64; 2]; MAX_INLINE_VIEW_LEN as usize + 1] = {
-    let mut masks = [[0; 2]; MAX_INLINE_VIEW_LEN as usize + 1];
-    let mut len = 0;
-    while len < masks.len() {
-        let mask = u128::MAX >> (96 - 8 * len);
-        masks[len] = [mask as u64, (mask >> 64) as u64];
-        len += 1;
-    }
-    masks
-};
-
-/// Appends a view of each string. Returns whether any of them points into `bytes`.
-fn make_views(bytes: &mut Vec<u8>, offsets: &[u32], buffer: u32, views: &mut Vec<u128>) -> bool {
-    // With this padding, twelve bytes can be loaded from the start of any string.
-    let len = bytes.len();
-    bytes.extend([0; 12]);
-    let (padded, mut longest) = (&bytes[..], 0);
-    views.extend(offsets.iter().zip(&offsets[1..]).map(|(&start, &end)| {
-        let len = end - start;
-        longest = longest.max(len);
-        let head = &padded[start as usize..start as usize + 12];
-        let (prefix, rest): (u32, u64) =
-            (bytemuck::pod_read_unaligned(&head[..4]), bytemuck::pod_read_unaligned(&head[4..]));
-        let [low_bits, high_bits] = INLINE_BITS[len.min(MAX_INLINE_VIEW_LEN) as usize];
-        let low = (u64::from(len) | u64::from(prefix) << 32) & low_bits;
-        let pointer = u64::from(buffer) | u64::from(start) << 32;
-        let high = select_unpredictable(len > MAX_INLINE_VIEW_LEN, pointer, rest & high_bits);
-        u128::from(low) | u128::from(high) << 64
-    }));
-    bytes.truncate(len);
-    longest > MAX_INLINE_VIEW_LEN
 }

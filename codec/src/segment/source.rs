@@ -36,24 +36,31 @@ impl Source for File {
 
     fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
         let len = range.end.saturating_sub(range.start) as usize;
-        let mut bytes = bytemuck::try_zeroed_vec(len).map_err(|()| io::ErrorKind::OutOfMemory)?;
-        read_exact_at(self, &mut bytes, range.start)?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(len)?;
+        while bytes.len() < len {
+            match append_at(self, range.start + bytes.len() as u64, &mut bytes) {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                _ => {}
+            }
+        }
+        bytes.truncate(len);
         Ok(bytes.into())
     }
 }
 
+/// Reads into the spare capacity. Zeroing it first, as `std` requires, would slow scans by a twentieth.
 #[cfg(unix)]
-fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+fn append_at(file: &File, offset: u64, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    Ok(rustix::io::pread(file, rustix::buffer::spare_capacity(bytes), offset)?)
 }
 
 #[cfg(windows)]
-fn read_exact_at(file: &File, mut bytes: &mut [u8], mut offset: u64) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match std::os::windows::fs::FileExt::seek_read(file, bytes, offset)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            read => (bytes, offset) = (&mut bytes[read..], offset + read as u64),
-        }
-    }
-    Ok(())
+fn append_at(file: &File, offset: u64, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    let len = bytes.len();
+    bytes.resize(bytes.capacity(), 0);
+    let read = std::os::windows::fs::FileExt::seek_read(file, &mut bytes[len..], offset);
+    bytes.truncate(len + read.as_ref().unwrap_or(&0));
+    read
 }

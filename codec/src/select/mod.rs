@@ -3,6 +3,7 @@
 //! Samples settle what has many variants: stream options, ALP's exponents, tokens, and whether a
 //! dictionary is worth counting. The few candidates that remain are sized exactly.
 
+mod distinct;
 pub(crate) mod ints;
 pub(crate) mod mask;
 pub(crate) mod stream;

@@ -1,11 +1,11 @@
 //! Chooses the form of strings: plain, a dictionary, or OnPair.
 
+use super::distinct::{self, TABLE_OVERHEAD, serves};
 use super::ints::{self, Habit, Setting};
 use super::stream::{self, Content};
 use super::tokens::Trained;
-use super::values::{TABLE_OVERHEAD, serves};
 use super::{Contest, not_constant};
-use crate::column::dictionary::Distinct;
+
 use crate::column::mask::MaskDraft;
 use crate::column::strings::{StringsDraft, total_len};
 use crate::column::table::Tables;
@@ -158,7 +158,7 @@ impl<'v, 's> Input<'_, 'v, 's> {
         forced: Option<Encoding>,
         memory: &mut Memory,
     ) -> Option<(Candidate<'v, 's>, usize)> {
-        let distinct = Distinct::find(self.rows, limit)?;
+        let distinct = distinct::find(self.rows, limit)?;
         let needed = distinct.values.len();
         let reused = memory.dictionary.as_ref().filter(|(_, entries)| {
             // A reader counts the whole table against the limits of each chunk that uses it.

@@ -1,10 +1,10 @@
 //! Chooses the map of fixed-width values: none, a dictionary, or one of the float encodings.
 
+use super::distinct::{self, TABLE_OVERHEAD, serves};
 use super::ints::{self, Habit, Setting};
 use super::{Contest, not_constant};
 use crate::column::alp::Alp;
 use crate::column::alp_rd::AlpRd;
-use crate::column::dictionary::Distinct;
 use crate::column::ints::IntsDraft;
 use crate::column::mask::MaskDraft;
 use crate::column::table::Tables;
@@ -14,8 +14,7 @@ use crate::segment::{Builder, TableId};
 use crate::tile::{Sign, StreamDraft, Word};
 use crate::{Encoding, Result};
 
-/// About what a table costs besides its values: a header, padding, and its place in the footer.
-pub(super) const TABLE_OVERHEAD: usize = 200;
+const DICTIONARY_HANDICAP: f64 = 1.06;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -113,7 +112,7 @@ impl<'a, T: Word> Column<'a, T> {
             && let Some(limit) = self.dictionary_limit(contest.to_beat())
             && let Some(rival) = self.dictionary(limit, memory)
         {
-            contest.offer(Kind::Dictionary, rival.size, 1.05, rival);
+            contest.offer(Kind::Dictionary, rival.size, DICTIONARY_HANDICAP, rival);
         }
         memory.kind = Some(contest.kind);
         contest.draft
@@ -161,27 +160,16 @@ impl<'a, T: Word> Column<'a, T> {
         self.candidate(ValuesDraft::AlpRd(alp_rd, ints, patches))
     }
 
-    /// The most entries with which a dictionary could take less than `size`, unless a sample shows
-    /// that it would have more.
+    /// The most entries with which a dictionary could take less than `size`.
     fn dictionary_limit(self, size: f64) -> Option<usize> {
-        let (len, changes) =
-            (self.values.len(), self.values.windows(2).filter(|pair| pair[0] != pair[1]).count());
         // Codes are needed only where the value changes, if runs or a sparse spread suit the data.
-        let code_bits = 8.0 * size / (changes + 1) as f64;
-        let limit = ((code_bits - 0.5).exp2() as usize).min(changes - changes / 4 + 1);
-        let mut sample: Vec<T> = self.values.iter().step_by((len / 2048) | 1).copied().collect();
-        sample.dedup();
-        sample.sort_unstable();
-        let seen = |times| sample.chunk_by(T::eq).filter(|equal| equal.len() == times).count();
-        // Chao's estimate: values seen once, against those seen twice, tell how many were missed.
-        let missed = if len < 4096 { 0 } else { seen(1).pow(2) / (2 * seen(2) + 2) };
-        let distinct = sample.chunk_by(T::eq).count();
-        (size > TABLE_OVERHEAD as f64 && distinct + missed.min(changes / 2) * 3 / 4 <= limit)
-            .then_some(limit)
+        let codes = 1 + distinct::changes(self.values);
+        let code_bits = 8.0 * (size / DICTIONARY_HANDICAP - TABLE_OVERHEAD as f64) / codes as f64;
+        (code_bits >= 1.0).then(|| (1 << (code_bits as u32).min(31)).min(codes - codes / 4))
     }
 
     fn dictionary(self, limit: usize, memory: &mut Memory) -> Option<Candidate<'a, T>> {
-        let distinct = Distinct::find(self.values, limit)?;
+        let distinct = distinct::find(self.values, limit)?;
         let sort_key = |value| self.number.sort_key(value);
         let reused = memory.dictionary.as_ref().filter(|written| {
             written.word_size == size_of::<T>()
@@ -230,9 +218,4 @@ impl<'a, T: Word> Column<'a, T> {
         values.draft.write(entries.len(), None, &mut table);
         (values.size, table)
     }
-}
-
-/// Whether a dictionary of `entries` has codes as short as one of just the `needed` ones would.
-pub(super) fn serves(entries: usize, needed: usize) -> bool {
-    entries.next_power_of_two() <= needed.next_power_of_two()
 }

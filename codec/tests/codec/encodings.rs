@@ -111,7 +111,11 @@ fn integers() {
     };
     assert_chosen(ints(&mut |_, _| -5), "constant", 0.11);
     assert_chosen(ints(&mut |_, rng| 1000 * rng.random_range(-128..128)), "afor", 8.4);
-    assert_chosen(ints(&mut |row, rng| (row / 1024 << 30) + rng.random_range(0..16)), "aafl", 4.4);
+    assert_chosen(
+        ints(&mut |row, rng| ((row / 1024) << 30) + rng.random_range(0..16)),
+        "aafl",
+        4.4,
+    );
     assert_chosen(
         ints(&mut |_, rng| {
             if rng.random_bool(0.01) { rng.random() } else { rng.random_range(0..16) }
