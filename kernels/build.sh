@@ -9,7 +9,8 @@ set -euo pipefail
 [ $# -ge 4 ] || { sed -n '2,7s/^# \?//p' "$0" >&2; exit 2; }
 compiler=$1 architecture=$2 sources=$3 out=$4 pattern=${5:-.}
 
-clang=("${CLANG:-clang++-19}" -std=c++17 -O3 -Wall -Werror)
+# Clang does not partly unroll a loop that has shuffles, and would warn of each.
+clang=("${CLANG:-clang++-19}" -std=c++17 -O3 -Wall -Werror -Wno-pass-failed)
 case $compiler in
 nvcc) extension=cubin command=(nvcc -std=c++17 -cubin -arch="$architecture") ;;
 clang)
@@ -26,6 +27,6 @@ hip)
 esac
 
 mkdir -p "$out"
-basename -s .cu "$sources"/*.cu | grep -E "$pattern" |
-  xargs -P "$(nproc)" -I NAME "${command[@]}" -I "$sources/include" "$sources/NAME.cu" -o "$out/NAME.$extension"
+basename -s .module.cu "$sources"/*.module.cu | grep -E "$pattern" |
+  xargs -P "$(nproc)" -I NAME "${command[@]}" -I "$sources/include" "$sources/NAME.module.cu" -o "$out/NAME.$extension"
 echo "$compiler compiled $(basename -a "$out"/*."$extension" | wc -l) modules for $architecture"

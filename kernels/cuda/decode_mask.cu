@@ -30,7 +30,8 @@ FLETCH_FN void write_end(const DecodeMask& args, u64 run, u64 end) {
 
 FLETCH_KERNEL(DECODE_WARPS* LANES, 1) decode_mask(const DecodeMask args) {
   FLETCH_SHARED u32 scratch[DECODE_WARPS][LANES];
-  const MaskChunk& chunk = args.work.chunk();
+  FLETCH_SHARED MaskChunk copies[DECODE_WARPS];
+  const MaskChunk& chunk = args.work.fetch(copies[uniform_warp_index()]);
   const u32 tile = args.work.tile(DECODE_WARPS);
   const u32 len = tile_len(chunk.rows.count, tile);
   if (len == 0) return;

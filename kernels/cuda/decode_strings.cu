@@ -17,6 +17,7 @@ struct DecodeStrings {
 };
 
 struct WarpMemory {
+  StringsChunk chunk;
   alignas(16) u32 starts[TILE + 4];
   union {
     RowScratch rows;
@@ -98,12 +99,12 @@ FLETCH_FN void decode_tile(const DecodeStrings& args, const StringsChunk& chunk,
 
 FLETCH_KERNEL(DECODE_WARPS* LANES, STRING_BLOCKS) decode_strings(const DecodeStrings args) {
   FLETCH_SHARED WarpMemory memory[DECODE_WARPS];
-  const StringsChunk& chunk = args.work.chunk();
+  const StringsChunk& chunk = args.work.fetch(memory[uniform_warp_index()].chunk);
   const u32 tile = args.work.tile(DECODE_WARPS);
   const u32 len = tile_len(chunk.rows.count, tile);
   // Views of a dictionary are values, and `decode_values` looks them up.
   if (len == 0 || (args.layout == VIEWS && chunk.form == ENTRIES)) return;
   Fault fault = NO_FAULT;
-  decode_tile(args, chunk, tile, len, memory[warp_index()], fault);
+  decode_tile(args, chunk, tile, len, memory[uniform_warp_index()], fault);
   report(args.work.status, chunk.rows.row_group, fault);
 }

@@ -19,12 +19,33 @@ using Limb = Vec<T, WIDEN>;
 // As many values as make a 16-byte store. More than four would not be one load.
 constexpr int V = sizeof(Limb) >= 16 ? 1 : sizeof(Limb) == 8 ? 2 : 4;
 
+// A tile waits for its descriptor, then for its index entries, and then for its lines. So each warp
+// has L2 fetch its share of a chunk whose turn comes soon, and the descriptor of a later one.
+// This gives the address and length of that chunk's bulk.
+FLETCH_FN Vec<u64, 2> look_ahead(const Chunks<ValuesChunk>& work, u32 tile) {
+  const u32 distance = greatest(PREFETCH_BLOCKS >> work.block_shift, 1u);
+  const u32 soon = work.index() + distance, later = soon + distance;
+  if (soon >= work.count) return {};
+  if (tile == 0 && later < work.count) prefetch(work.chunks + later, sizeof(ValuesChunk));
+  return load(reinterpret_cast<const Vec<u64, 2>*>(&work.chunks[soon].bulk));
+}
+
+FLETCH_FN void prefetch_share(const Chunks<ValuesChunk>& work, Vec<u64, 2> bulk, u32 tile) {
+  const u32 len = bulk.at[1], share = ((len / DECODE_WARPS >> work.block_shift) + 127) / 128 * 128;
+  const u32 start = tile * share;
+  if (start < len)
+    prefetch(reinterpret_cast<const u8*>(bulk.at[0]) + start, least(share, len - start));
+}
+
 FLETCH_KERNEL(DECODE_WARPS* LANES, (VALUE_BLOCKS<sizeof(T), FEATURE_SET>))
 decode_values(const DecodeValues args) {
   using S = Step<T, V>;
   FLETCH_SHARED Scratch<sizeof(T), V, (FEATURE_SET & SPREADS) != 0> scratch[DECODE_WARPS];
-  const ValuesChunk& chunk = args.work.chunk();
+  FLETCH_SHARED ValuesChunk copies[DECODE_WARPS];
   const u32 tile = args.work.tile(DECODE_WARPS);
+  const Vec<u64, 2> ahead = look_ahead(args.work, tile);
+  const ValuesChunk& chunk = args.work.fetch(copies[uniform_warp_index()]);
+  prefetch_share(args.work, ahead, tile);
   const u32 len = tile_len(chunk.rows.count, tile);
   if (len == 0 || chunk.stored != sizeof(T) || chunk.widen != WIDEN) return;
 

@@ -19,7 +19,8 @@ FLETCH_FN void publish(const Encode& job, u32 chunk, const ChunkPlan& plan) {
   ChunkPlan& stored = job.chunks[chunk];
   stored = plan;
   const u32 rows = job.chunk_rows(chunk);
-  job.summaries[chunk] = {plan.progress == PLANNED ? lay_out(job, stored, rows) : 0, rows - plan.valid};
+  job.summaries[chunk] = {plan.progress == PLANNED ? lay_out(job, stored, rows) : 0,
+                          rows - plan.valid};
 }
 
 // A warp for each chunk: nulls, and whatever is judged from a sample.
@@ -29,6 +30,7 @@ FLETCH_KERNEL(LANES, 1) encode_prepare(const Encode job) {
     if (lane() == 0) job.chunks[chunk].progress = SKIPPED;
     return;
   }
+  if (chunk == 0 && lane() == 0) *job.status = NO_FAULT;
   ChunkPlan plan = {};
   plan.progress = GUESSED;
   plan.valid = job.validity ? plan_fills(job, chunk) : rows;
@@ -56,7 +58,7 @@ FLETCH_KERNEL(LANES, 1) encode_prepare(const Encode job) {
 FLETCH_KERNEL(ENCODE_WARPS* LANES, ENCODE_BLOCKS<sizeof(T)>) encode_analyse(const Encode job) {
   FLETCH_SHARED u32 bins[ENCODE_WARPS][BITS + 1];
   const u32 chunk = block_index() / BLOCKS_PER_CHUNK;
-  const u32 tile = block_index() % BLOCKS_PER_CHUNK * ENCODE_WARPS + warp_index();
+  const u32 tile = block_index() % BLOCKS_PER_CHUNK * ENCODE_WARPS + uniform_warp_index();
   if (tile * TILE >= job.chunk_rows(chunk)) return;
   if (job.is_retry && job.chunks[chunk].progress == SKIPPED) return;
   analyse_tile(job, chunk, tile, bins[warp_index()]);
@@ -67,7 +69,7 @@ FLETCH_KERNEL(ENCODE_WARPS* LANES, ENCODE_BLOCKS<sizeof(T)>) encode_recount(cons
   FLETCH_SHARED u32 bins[ENCODE_WARPS][BITS + 1];
   const u32 chunk = block_index() / RECOUNT_BLOCKS;
   if (IS_ALP || job.chunks[chunk].progress != RECOUNT) return;
-  u32 tile = block_index() % RECOUNT_BLOCKS * ENCODE_WARPS + warp_index();
+  u32 tile = block_index() % RECOUNT_BLOCKS * ENCODE_WARPS + uniform_warp_index();
   for (; tile * TILE < job.chunk_rows(chunk); tile += RECOUNT_BLOCKS * ENCODE_WARPS) {
     analyse_tile(job, chunk, tile, bins[warp_index()]);
   }
@@ -93,7 +95,8 @@ FLETCH_KERNEL(FRAME_WARPS* LANES, 1) encode_frame(const Encode job) {
 
   u64 offset = 0;
 #pragma unroll 8
-  for (u32 earlier = self; earlier < chunk; earlier += THREADS) offset += job.summaries[earlier].len;
+  for (u32 earlier = self; earlier < chunk; earlier += THREADS)
+    offset += job.summaries[earlier].len;
   offset = warp_sum(offset);
   if (lane() == 0) sums[warp_index()] = offset;
   sync_block();
@@ -106,7 +109,8 @@ FLETCH_KERNEL(FRAME_WARPS* LANES, 1) encode_frame(const Encode job) {
   const u32 len = job.summaries[chunk].len, rows = job.chunk_rows(chunk);
   Vec<u32, 4>* const units = reinterpret_cast<Vec<u32, 4>*>(segment);
   for (u32 k = self; k < at.packed / 16; k += THREADS) units[k] = {};
-  for (u32 k = (at.packed + plan.packed_bytes) / 16 + self; k < len / 16; k += THREADS) units[k] = {};
+  for (u32 k = (at.packed + plan.packed_bytes) / 16 + self; k < len / 16; k += THREADS)
+    units[k] = {};
   sync_block();
 
   u32* const words = reinterpret_cast<u32*>(segment);
@@ -115,7 +119,8 @@ FLETCH_KERNEL(FRAME_WARPS* LANES, 1) encode_frame(const Encode job) {
     const u32 covered = least(len / 4 - page * PAGE_WORDS, PAGE_WORDS) - (page == 0 ? pages : 0);
     words[page] = load(job.crc->blanks + covered);
   }
-  if (self < 3) words[at.head / 4 + self] = self == 0 ? rows : self == 1 ? plan.header_len : plan.index_len;
+  if (self < 3)
+    words[at.head / 4 + self] = self == 0 ? rows : self == 1 ? plan.header_len : plan.index_len;
   if (self < plan.header_len) segment[at.head + 12 + self] = plan.header[self];
   if (plan.valid == 0 || plan.valid == rows) return;
   const Fill* fills = job.fills + u64(chunk) * (CHUNK_ROWS / 32);
@@ -124,16 +129,18 @@ FLETCH_KERNEL(FRAME_WARPS* LANES, 1) encode_frame(const Encode job) {
 
 // A warp for each tile, last chunk first: those are the ones that `analyse` has left in L2.
 FLETCH_KERNEL(ENCODE_WARPS* LANES, ENCODE_BLOCKS<sizeof(T)>) encode_pack(const Encode job) {
-  FLETCH_SHARED u32 words[ENCODE_WARPS][BITS * LANES];
+  FLETCH_SHARED Vec<u32, BITS * LANES> lines[ENCODE_WARPS];
   const u32 chunk = u32((job.rows - 1) / CHUNK_ROWS) - block_index() / BLOCKS_PER_CHUNK;
-  const u32 tile = block_index() % BLOCKS_PER_CHUNK * ENCODE_WARPS + warp_index();
+  const u32 tile = block_index() % BLOCKS_PER_CHUNK * ENCODE_WARPS + uniform_warp_index();
   if (tile * TILE >= job.chunk_rows(chunk)) return;
   if (job.is_decimal && job.chunks[chunk].progress == SKIPPED) return;
-  pack_tile(job, chunk, tile, words[warp_index()]);
+  pack_tile(job, chunk, tile, lines[warp_index()].at);
 }
 
 // A block for each chunk: adds to the checksums the lines that `pack` has not.
 FLETCH_KERNEL(FRAME_WARPS* LANES, 1) encode_seal(const Encode job) {
+  constexpr u32 RUN = PAGE_LINES / 2;
+  FLETCH_SHARED u32 held[RUN][FRAME_WARPS * LANES];
   const u32 chunk = block_index();
   const ChunkPlan& plan = job.chunks[chunk];
   if (plan.progress == SKIPPED) return;
@@ -142,15 +149,22 @@ FLETCH_KERNEL(FRAME_WARPS* LANES, 1) encode_seal(const Encode job) {
   const u32 done = job.options & ALIGNED ? plan.places.packed / 128 : lines;
   const u32 resume = job.options & ALIGNED ? done + plan.packed_bytes / 128 : lines;
   const Checksummer checksummer(*job.crc, segment, len);
-  const auto word = [&](u32 line) {
-    const u32 k = line * LANES + lane();
-    return k < pages ? 0 : load(reinterpret_cast<const u32*>(segment) + k);
+  const auto add = [&](u32 from, u32 to) {
+    for (u32 first = from + uniform_warp_index() * RUN; first < to; first += FRAME_WARPS * RUN) {
+      // The checksum takes a line at a time, which must not be a load at a time.
+      u32 words[RUN];
+#pragma unroll
+      for (u32 j = 0; j < RUN; j++) {
+        const u32 k = (first + j) * LANES + lane();
+        words[j] =
+            k >= pages && first + j < to ? load(reinterpret_cast<const u32*>(segment) + k) : 0;
+      }
+#pragma unroll
+      for (u32 j = 0; j < RUN; j++) held[j][thread_index()] = words[j];
+      checksummer.add(first, least(first + RUN, to),
+                      [&](u32 line) { return held[line - first][thread_index()]; });
+    }
   };
-  constexpr u32 RUN = PAGE_LINES / 2;
-  for (u32 line = warp_index() * RUN; line < done; line += FRAME_WARPS * RUN) {
-    checksummer.add(line, least(line + RUN, done), word);
-  }
-  for (u32 line = resume + warp_index() * RUN; line < lines; line += FRAME_WARPS * RUN) {
-    checksummer.add(line, least(line + RUN, lines), word);
-  }
+  add(0, done);
+  add(resume, lines);
 }

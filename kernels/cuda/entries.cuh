@@ -25,7 +25,8 @@ FLETCH_FN void expand_entries(const StringsChunk& chunk, u32* starts, u32 rows, 
     u64 own = 0;
 #pragma unroll
     for (int j = 0; j < HELD; j++) {
-      if (row + j < rows) entries[j] = load(static_cast<const Entry*>(chunk.entries) + starts[row + j]);
+      if (row + j < rows)
+        entries[j] = load(static_cast<const Entry*>(chunk.entries) + starts[row + j]);
       own += entries[j].len;
     }
     const u64 through = written + running_sum(own);

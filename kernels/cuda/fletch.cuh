@@ -2,7 +2,8 @@
 //
 // On the host, `Gpu::view` gives a `ColumnView` to pass to the kernel by value, and
 // `fletch_kernels::HEADERS` has this file and those that it includes. Compile as C++17; 16-byte
-// values also need `__int128` (NVRTC: `--device-int128`). `examples/sum.cu` shows both kinds of access.
+// values also need `__int128` (NVRTC: `--device-int128`). `examples/sum.cu` shows both kinds of
+// access.
 //
 // `T` is the unsigned integer of the column's width: `u32` for Int32, Date32 and Float32, `u128`
 // for Decimal128, and so on. `bit_cast<float>(x)` gives a float.
@@ -36,7 +37,8 @@ namespace detail {
 
 template <class T>
 FLETCH_FN bool accepts(const ColumnView& view, bool in_range) {
-  if (view.version != VIEW_VERSION || view.value_size != sizeof(T)) report(view.status, 0, BAD_VIEW);
+  if (view.version != VIEW_VERSION || view.value_size != sizeof(T))
+    report(view.status, 0, BAD_VIEW);
   else if (!in_range) report(view.status, 0, BAD_INDEX);
   else return true;
   return false;
@@ -44,7 +46,7 @@ FLETCH_FN bool accepts(const ColumnView& view, bool in_range) {
 
 // Decimal128 is the one type of a view that may be stored narrower.
 template <class T>
-FLETCH_FN T widened_value(const ValuesChunk& chunk, u32 row, Fault& fault) {
+FLETCH_CALLED T widened_value(const ValuesChunk& chunk, u32 row, Fault& fault) {
   if constexpr (sizeof(T) == 16) {
     if (chunk.stored == 8) return i64(chunk_value<u64>(chunk, row, fault));
   }
@@ -77,7 +79,7 @@ FLETCH_FN T value(const ColumnView& view, u64 row) {
   if (!detail::accepts<T>(view, row < view.rows)) return 0;
   const ValuesChunk& chunk = locate(view.chunks, view.chunk_count, view.chunk_shift, row);
   Fault fault = NO_FAULT;
-  const T found = view.flat ? flat_value<T>(chunk.ints.stream, row, fault)
+  const T found = view.flat ? flat_chunk_value<T>(chunk, row, fault)
                             : detail::widened_value<T>(chunk, row, fault);
   if (fault != NO_FAULT) report(view.status, chunk.rows.row_group, fault);
   return found;

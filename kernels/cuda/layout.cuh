@@ -109,9 +109,12 @@ struct alignas(32) ValuesChunk {
   double up, down;  // ALP's 10^f and 10^-e.
   Patches patches;
   u16 left[16];
+  // Most of what decoding reads, for prefetching.
+  const u8* bulk;
+  u64 bulk_len, padding[2];
 };
 
-struct MaskChunk {
+struct alignas(16) MaskChunk {
   Rows rows;
   Mask mask;
   // Only for run ends: the mask's ranks, its number of rows, and the runs in earlier chunks.
@@ -122,10 +125,10 @@ struct MaskChunk {
 // `ENTRIES` are a dictionary's. `LIST` has lengths and no bytes.
 enum StringForm : u32 { PLAIN, ENTRIES, ONPAIR, LIST };
 
-struct StringsChunk {
+struct alignas(16) StringsChunk {
   Rows rows;
-  u32 form, total;  // `total` counts decoded bytes, or a list's child rows.
-  u64 first;        // The same, in earlier chunks.
+  u32 form, total;            // `total` counts decoded bytes, or a list's child rows.
+  u64 first;                  // The same, in earlier chunks.
   u32 buffer, buffer_offset;  // What a view of the chunk's first byte holds.
   const u32* starts;          // Of the decoded bytes.
   const void* bytes;          // The plain bytes, or the table's 16-byte pieces.
@@ -134,21 +137,35 @@ struct StringsChunk {
   const u32* code_starts;
   Ints ints;  // Lengths, or a dictionary's codes.
   Stream codes;
+  u64 padding;
 };
 
-static_assert(sizeof(Stream) == 120 && sizeof(ValuesChunk) == 416, "see descriptor.rs");
-static_assert(sizeof(MaskChunk) == 176 && sizeof(StringsChunk) == 488, "see descriptor.rs");
+static_assert(sizeof(Stream) == 120 && sizeof(ValuesChunk) == 448, "see descriptor.rs");
+static_assert(sizeof(MaskChunk) == 176 && sizeof(StringsChunk) == 496, "see descriptor.rs");
 
-// One launch covers many chunks, with the same number of blocks for each and a warp for a tile.
+// One launch covers many chunks, with 2^block_shift blocks for each and a warp for a tile.
 template <class Chunk>
 struct Chunks {
   const Chunk* chunks;
   u32* status;
-  u32 blocks_per_chunk;
+  u32 count, block_shift;
 
-  FLETCH_FN const Chunk& chunk() const { return chunks[block_index() / blocks_per_chunk]; }
+  FLETCH_FN u32 index() const { return block_index() >> block_shift; }
   FLETCH_FN u32 tile(u32 warps) const {
-    return block_index() % blocks_per_chunk * warps + warp_index();
+    return (block_index() & low_bits(block_shift)) * warps + uniform_warp_index();
+  }
+
+  // Copies the block's chunk to a warp's shared memory. A multiprocessor sees a chunk about once,
+  // so reading its fields as they are needed would be one cache miss after another.
+  FLETCH_FN const Chunk& fetch(Chunk& copy) const {
+    using Unit = Vec<u32, 4>;
+    static_assert(sizeof(Chunk) % 16 == 0 && sizeof(Chunk) <= 16 * LANES, "one load must do");
+    if (lane() < sizeof(Chunk) / 16) {
+      reinterpret_cast<Unit*>(&copy)[lane()] =
+          load(reinterpret_cast<const Unit*>(chunks + index()) + lane());
+    }
+    sync_warp();
+    return copy;
   }
 };
 

@@ -53,7 +53,7 @@ struct Membership {
   u32 through;  // The mask's rows in the tile, up to and including this one.
 };
 
-FLETCH_FN Membership membership(const Mask& mask, u32 row, Fault& fault) {
+FLETCH_CALLED Membership membership(const Mask& mask, u32 row, Fault& fault) {
   const u32 form = mask.form, tile = row / TILE, i = row % TILE;
   if (form == NO_ROWS) return {false, 0};
   if (form == ALL_ROWS) return {true, i + 1};

@@ -105,7 +105,8 @@ FLETCH_FN void unpack_aligned(const u32* lines, u32 width, u32 base, Step<T, V>&
 #pragma unroll
     for (int k = 0; k < S::HELD; k++) {
       const u32 bit = first_bit + k / V * V * bits;
-      step.x[k] |= T(funnel_right(low[k / V].at[k % V], high[k / V].at[k % V], bit) & mask) << 32 * p;
+      step.x[k] |= T(funnel_right(low[k / V].at[k % V], high[k / V].at[k % V], bit) & mask)
+                   << 32 * p;
     }
   }
 }

@@ -57,6 +57,7 @@ FLETCH_FN T stream_value(const Stream& stream, u32 index, Fault& fault) {
   Frame<T> frame;
   frame.open(stream, tile, fault);
   T value = load(static_cast<const T*>(stream.firsts) + tile);
+#pragma unroll 2
   for (u32 i = 1; i <= last; i++) value += frame.at(i);
   if (frame.options & PATCHED) {
     const Records<T> records(stream.patches, tile, fault);

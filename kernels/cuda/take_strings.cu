@@ -71,7 +71,8 @@ FLETCH_FN Extent take_row(const StringsChunk& chunk, u32 row, u8* out, WarpMemor
   const Span span = chunk.form == ONPAIR
                         ? whole_span(chunk.code_starts, tile, rows, chunk.codes.count, fault)
                         : whole_span(chunk.starts, tile, rows, chunk.total, fault);
-  read_starts(chunk.ints, tile, tile_len(rows, tile), span.len(), memory.starts, memory.rows, fault);
+  read_starts(chunk.ints, tile, tile_len(rows, tile), span.len(), memory.starts, memory.rows,
+              fault);
   sync_warp();
   if (warp_any(fault != NO_FAULT)) return {0, 0};
   const u32* starts = memory.starts + row % TILE;

@@ -22,7 +22,7 @@ FLETCH_KERNEL(TAKE_WARPS* LANES, 1) take_values(const TakeValues args) {
   if (const ValuesChunk* chunk = args.take.find(i, row)) {
     if (!FLAT && (chunk->stored != sizeof(T) || chunk->widen != WIDEN)) return;
     Fault fault = NO_FAULT;
-    value = FLAT ? flat_value<T>(chunk->ints.stream, row, fault) : chunk_value<T>(*chunk, row, fault);
+    value = FLAT ? flat_chunk_value<T>(*chunk, row, fault) : chunk_value<T>(*chunk, row, fault);
     if (fault != NO_FAULT) report(args.take.status, chunk->rows.row_group, fault);
   }
   *reinterpret_cast<Vec<T, WIDEN>*>(args.out + i * args.pitch) = sign_extend<WIDEN>(value);

@@ -9,11 +9,18 @@ constexpr int FRAME_WARPS = 4;
 constexpr int RECOUNT_BLOCKS = 8;  // For each chunk.
 constexpr int TAKE_WARPS = 4;
 
+// How far ahead the decoder prefetches. At four times this, lines are evicted before their use.
+constexpr unsigned PREFETCH_BLOCKS = 128;
+
 // Blocks that must fit on a multiprocessor, which caps the registers of a thread.
 template <int SIZE, int FEATURES>
-constexpr int VALUE_BLOCKS = SIZE == 16 || FEATURES == 3 ? 5 : FEATURES ? 6 : 8;
+constexpr int VALUE_BLOCKS = SIZE == 16 ? 5
+                             : FEATURES ? 6
+                                        : 8;
 constexpr int STRING_BLOCKS = 5;
 template <int SIZE>
-constexpr int ENCODE_BLOCKS = SIZE <= 4 ? 14 : SIZE == 8 ? 8 : 2;
+constexpr int ENCODE_BLOCKS = SIZE <= 4   ? 16
+                              : SIZE == 8 ? 8
+                                          : 2;
 
 }  // namespace fletch

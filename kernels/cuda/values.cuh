@@ -36,7 +36,8 @@ FLETCH_FN void apply_map(const ValuesChunk& chunk, u32 map, const Code (&codes)[
 #pragma unroll
       for (int k = 0; k < N; k++) {
         if (values[k] >= len && present(k)) fault = BAD_CODE;
-        if (chunk.table && values[k] < len) values[k] = load(static_cast<const u32*>(chunk.table) + values[k]);
+        if (chunk.table && values[k] < len)
+          values[k] = load(static_cast<const u32*>(chunk.table) + values[k]);
       }
     } else if constexpr (IS_FLOAT) {
       if (map == ALP) {
@@ -48,7 +49,7 @@ FLETCH_FN void apply_map(const ValuesChunk& chunk, u32 map, const Code (&codes)[
         for (int k = 0; k < N; k++) {
           const T left = values[k] >> shift;
           if (left >= len && present(k)) fault = BAD_CODE;
-          values[k] ^= (left ^ load(chunk.left + left % 16)) << shift;
+          values[k] ^= (left ^ chunk.left[left % 16]) << shift;
         }
       }
     }
@@ -70,6 +71,22 @@ FLETCH_FN T chunk_value(const ValuesChunk& chunk, u32 row, Fault& fault) {
     if (chunk.patches.count) patch_value(chunk.patches, T(1), row, value[0], fault);
   }
   return value[0];
+}
+
+// The same for a chunk that is a bare stream without delta. The threads of a warp read different
+// descriptors, so each load of one costs as much as a load of the data: `afl` takes one.
+template <class T>
+FLETCH_FN T flat_chunk_value(const ValuesChunk& chunk, u32 row, Fault& fault) {
+  struct alignas(16) Head {
+    const u32* packed;
+    u32 options, width;
+  };
+  const Stream& stream = chunk.ints.stream;
+  const Head head = load(reinterpret_cast<const Head*>(&stream));
+  if ((head.options & ~REFERENCE) != ALIGNED) return flat_value<T>(stream, row, fault);
+  const T reference = head.options & REFERENCE ? stream.reference.as<T>() : T(0);
+  const u32* lines = head.packed + u64(row / TILE * head.width) * LANES;
+  return reference + read_aligned<T>(lines, row % TILE, head.width);
 }
 
 // What a kernel is compiled to handle. Leaving out what a column does not use saves registers.

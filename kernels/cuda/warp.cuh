@@ -4,13 +4,16 @@
 // wavefronts it is half of one. Blocks are one-dimensional and a whole number of warps.
 #pragma once
 
+// FLETCH_FN is always inlined. FLETCH_CALLED is for what is too large to copy to every use.
 #if defined(__CUDACC_RTC__) || defined(__NVCC__)
 #define FLETCH_NVIDIA_TOOLKIT
 #define FLETCH_FN __device__ __forceinline__
+#define FLETCH_CALLED __device__ __noinline__ inline
 #define FLETCH_SHARED __shared__
 #define FLETCH_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks) void
 #else
 #define FLETCH_FN __attribute__((device, always_inline)) inline
+#define FLETCH_CALLED __attribute__((device, noinline)) inline
 #define FLETCH_SHARED __attribute__((shared))
 #define FLETCH_KERNEL(threads, blocks) \
   extern "C" __attribute__((global, launch_bounds(threads, blocks))) void
@@ -154,6 +157,9 @@ FLETCH_FN T greatest(T a, T b) {
 
 FLETCH_FN u32 lane() { return thread_index() % LANES; }
 FLETCH_FN u32 warp_index() { return thread_index() / LANES; }
+// The same, for a whole warp to call. The shuffle shows the compiler that all lanes take the
+// branches that depend on it together.
+FLETCH_FN u32 uniform_warp_index() { return shuffle_word(warp_index(), 0); }
 FLETCH_FN bool warp_any(bool vote) { return warp_ballot(vote) != 0; }
 
 // The lowest `bits` bits, for 0 to 32 or more.
@@ -204,11 +210,34 @@ FLETCH_FN T reduce(T x, F combine) {
 FLETCH_FN u32 warp_xor(u32 x) { return __reduce_xor_sync(~0u, x); }
 FLETCH_FN u32 warp_min(u32 x) { return __reduce_min_sync(~0u, x); }
 FLETCH_FN u32 warp_max(u32 x) { return __reduce_max_sync(~0u, x); }
+FLETCH_FN u32 warp_sum(u32 x) { return __reduce_add_sync(~0u, x); }
+
+// The shuffle itself says whether there is a lane below, which saves a third of the instructions.
+FLETCH_FN u32 running_sum(u32 x) {
+#pragma unroll
+  for (u32 by = 1; by < LANES; by *= 2) {
+    asm volatile(
+        "{ .reg .u32 below; .reg .pred found;"
+        "  shfl.sync.up.b32 below|found, %0, %1, 0, -1; @found add.u32 %0, %0, below; }"
+        : "+r"(x)
+        : "r"(by));
+  }
+  return x;
+}
 #else
 FLETCH_FN u32 warp_xor(u32 x) {
   return reduce(x, [](u32 a, u32 b) { return a ^ b; });
 }
 #endif
+
+// Asks, with a whole warp, for some bytes to be brought into L2. Nothing waits for them.
+FLETCH_FN void prefetch(const void* at, u32 len) {
+#if __CUDA_ARCH__ >= 800
+  for (u32 byte = 64 * lane(); byte < len; byte += 64 * LANES) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(at) + byte));
+  }
+#endif
+}
 
 template <class T>
 FLETCH_FN T warp_min(T x) {

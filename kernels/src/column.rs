@@ -143,7 +143,14 @@ impl Gpu {
     fn resident(&self, column: &CompressedColumn, bytes: DeviceBuffer) -> Result<DeviceColumn> {
         let chunks = column.chunks().iter().zip(0..);
         let parts = parts(chunks.map(|(chunk, group)| {
-            (chunk.node(), Segment(bytes.address() + chunk.place().start), group)
+            (
+                chunk.node(),
+                Segment {
+                    address: bytes.address() + chunk.place().start,
+                    len: chunk.bytes().len(),
+                },
+                group,
+            )
         }));
         let column =
             DeviceColumn::new(self, ("", column.field()), bytes, &parts, || column.decode())?;

@@ -13,7 +13,8 @@ use crate::{DeviceArray, DeviceBuffer, Gpu, Result};
 struct Work {
     chunks: u64,
     status: u64,
-    blocks_per_chunk: u64,
+    count: u32,
+    block_shift: u32,
 }
 
 /// `DecodeValues` and `DecodeMask`: where to write, and the bytes from one entry to the next.
@@ -97,11 +98,12 @@ impl<'a> Decoder<'a> {
         chunks: Chunks,
         arguments: impl FnOnce(Work) -> A,
     ) -> Result<()> {
-        let blocks_per_chunk = chunks.tiles.div_ceil(DECODE_WARPS);
+        let blocks_per_chunk = chunks.tiles.div_ceil(DECODE_WARPS).next_power_of_two();
         let work = Work {
             chunks: self.blob.address() + chunks.offset as u64,
             status: self.blob.address() + Blob::DECODE_STATUS.start as u64,
-            blocks_per_chunk: blocks_per_chunk as u64,
+            count: chunks.count as u32,
+            block_shift: blocks_per_chunk.ilog2(),
         };
         // SAFETY: each caller below pairs a kernel with its struct. The plan sized every slot for
         // its chunks, and `new` was promised the rest.

@@ -22,13 +22,13 @@ const PATCHED: u32 = 32;
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
 pub(crate) struct Stream {
-    packed: u64,
+    pub(crate) packed: u64,
     pub(crate) options: u32,
     width: u32,
     reference: Wide,
     stride: Wide,
     count: u32,
-    packed_bytes: u32,
+    pub(crate) packed_bytes: u32,
     starts: u64,
     references: u64,
     firsts: u64,
@@ -85,6 +85,9 @@ pub(crate) struct ValuesChunk {
     pub(crate) factors: [f64; 2],
     pub(crate) patches: Patches,
     pub(crate) left: [u16; 16],
+    pub(crate) bulk: u64,
+    pub(crate) bulk_len: u64,
+    pub(crate) padding: [u64; 2],
 }
 
 #[repr(C)]
@@ -121,10 +124,11 @@ pub(crate) struct StringsChunk {
     pub(crate) code_starts: u64,
     pub(crate) ints: Ints,
     pub(crate) codes: Stream,
+    pub(crate) padding: u64,
 }
 
-const _: () = assert!(size_of::<Stream>() == 120 && size_of::<ValuesChunk>() == 416);
-const _: () = assert!(size_of::<MaskChunk>() == 176 && size_of::<StringsChunk>() == 488);
+const _: () = assert!(size_of::<Stream>() == 120 && size_of::<ValuesChunk>() == 448);
+const _: () = assert!(size_of::<MaskChunk>() == 176 && size_of::<StringsChunk>() == 496);
 
 /// A chunk's entry in the table of a launch.
 pub(crate) trait Descriptor: Pod {
@@ -169,13 +173,16 @@ fn wide(value: u128) -> Wide {
     [value as u64, (value >> 64) as u64]
 }
 
-/// The device address of a chunk's segment. Counts within a chunk fit a `u32`, by the format's limits.
+/// A chunk's segment on the device. Counts within a chunk fit a `u32`, by the format's limits.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Segment(pub(crate) u64);
+pub(crate) struct Segment {
+    pub(crate) address: u64,
+    pub(crate) len: usize,
+}
 
 impl Segment {
     pub(crate) fn at(self, area: Area) -> u64 {
-        self.0 + area.offset as u64
+        self.address + area.offset as u64
     }
 
     pub(crate) fn patches(self, patches: Option<&layout::Patches>) -> Patches {

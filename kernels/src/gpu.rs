@@ -1,7 +1,7 @@
 //! The handle through which all work is queued.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::{CudaContext, CudaStream, DriverError, sys};
 
@@ -19,6 +19,7 @@ use crate::{Error, Result};
 #[derive(Debug, Clone)]
 pub struct Gpu {
     pub(crate) stream: Arc<CudaStream>,
+    side: Arc<OnceLock<Arc<CudaStream>>>,
     pub(crate) kernels: Arc<Kernels>,
     pub(crate) pool: Arc<Pool>,
     pub(crate) pinned: Arc<PinnedPool>,
@@ -53,6 +54,7 @@ impl Gpu {
     /// another library's handle.
     pub fn from_stream(stream: Arc<CudaStream>) -> Result<Self> {
         Ok(Self {
+            side: Arc::default(),
             kernels: Arc::default(),
             pool: Arc::new(Pool::new(stream.context())?),
             pinned: Arc::default(),
@@ -66,12 +68,23 @@ impl Gpu {
         if stream.context().cu_ctx() != self.context().cu_ctx() {
             return Err(Error::invalid("the stream belongs to another CUDA context"));
         }
-        Ok(Self { stream, ..self.clone() })
+        Ok(Self { stream, side: Arc::default(), ..self.clone() })
     }
 
     /// A handle for a new stream.
     pub fn fork(&self) -> Result<Self> {
         self.with_stream(self.context().new_stream()?)
+    }
+
+    /// A second stream of this handle's, for small copies beside its kernels. It waits for what has
+    /// been queued so far.
+    pub(crate) fn side(&self) -> Result<Self> {
+        let stream = match self.side.get() {
+            Some(stream) => stream,
+            None => self.context().new_stream().map(|stream| self.side.get_or_init(|| stream))?,
+        };
+        stream.join(&self.stream)?;
+        Ok(Self { stream: stream.clone(), ..self.clone() })
     }
 
     /// A handle that needs no NVRTC: it loads `NAME.cubin` or `NAME.ptx` from `folder`, for each

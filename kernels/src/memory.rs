@@ -30,6 +30,8 @@ pub(crate) fn allocation_error(error: DriverError, bytes: usize) -> Error {
 pub(crate) struct Pool {
     handle: sys::CUmemoryPool,
     context: Arc<CudaContext>,
+    /// The device's whole memory. The pool would take all of it before refusing more.
+    limit: usize,
 }
 
 // SAFETY: the driver's calls on a pool are thread-safe.
@@ -39,6 +41,7 @@ unsafe impl Sync for Pool {}
 
 impl Pool {
     pub(crate) fn new(context: &Arc<CudaContext>) -> Result<Self> {
+        let limit = context.total_mem()?;
         context.bind_to_thread()?;
         // SAFETY: zeros are valid for every field, and are what the driver wants in unused ones.
         let mut properties: sys::CUmemPoolProps = unsafe { std::mem::zeroed() };
@@ -47,7 +50,7 @@ impl Pool {
         properties.location.id = context.ordinal() as i32;
         // SAFETY: the properties are complete.
         let handle = unsafe { result::mem_pool::create(&properties) }?;
-        let pool = Self { handle, context: context.clone() };
+        let pool = Self { handle, context: context.clone(), limit };
         let (attribute, mut keep) =
             (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
         // SAFETY: this attribute is a `u64`.
@@ -235,9 +238,11 @@ impl Gpu {
     /// Allocates `len` bytes, with unspecified contents.
     pub fn alloc(&self, len: usize) -> Result<DeviceBuffer> {
         self.context().bind_to_thread()?;
+        if len > self.pool.limit {
+            return Err(Error::OutOfMemory { bytes: len });
+        }
         // Kernels use whole words, and an empty buffer needs an address too.
-        let padded =
-            len.max(1).checked_next_multiple_of(16).ok_or(Error::OutOfMemory { bytes: len })?;
+        let padded = len.max(1).next_multiple_of(16);
         let attempt = || {
             // SAFETY: the pool and the stream are alive, and of this context.
             unsafe {
@@ -301,6 +306,17 @@ impl Gpu {
         Ok(unsafe {
             result::memcpy_htod_async(to.address_to_write(self)?, bytes, self.stream.cu_stream())
         }?)
+    }
+
+    /// Like [`write`](Self::write), without waiting for the buffer's other users.
+    ///
+    /// # Safety
+    ///
+    /// None of them may touch these bytes, and the buffer's writer must then wait for this stream.
+    pub(crate) unsafe fn write_beside(&self, bytes: &[u8], to: &DeviceBuffer) -> Result<()> {
+        to.check_fits(bytes.len(), 1)?;
+        // SAFETY: as in `write`, and the caller's promise.
+        Ok(unsafe { result::memcpy_htod_async(to.address(), bytes, self.stream.cu_stream()) }?)
     }
 
     /// Fills `bytes` from the start of `from`. Waits for the stream.

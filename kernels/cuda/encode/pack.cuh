@@ -21,17 +21,28 @@ FLETCH_FN void or_bits(u32* words, u32 bit, U number) {
   }
 }
 
-// Appends a tile's patches to the chunk's records, which start out zeroed.
-struct PatchWriter {
-  u32* records;
-  u32 next, width;
+// Collects a tile's patches row by row, and then writes them with a lane for each row.
+class PatchWriter {
+ public:
+  // `held` is shared memory for a tile.
+  FLETCH_FN explicit PatchWriter(T* held) : held_(held) {}
 
-  // All lanes call this for a row, and those with `patched` add a record.
-  FLETCH_FN void add(u32 row, bool patched, T number) {
-    const u32 all = warp_ballot(patched);
-    if (patched) {
-      const u32 bit = (next + count_ones(all & low_bits(lane()))) * (POSITION_BITS + width);
-      const u32 position = row * LANES + lane();
+  // All lanes call this for each row.
+  FLETCH_FN void add(u32 row, bool patched, T value) {
+    const u32 lanes = warp_ballot(patched);
+    if (lane() == row) lanes_ = lanes;
+    if (patched) held_[row * LANES + lane()] = value;
+  }
+
+  // ORs records of each value less `origin` into zeroed `records`. Returns the one after the last.
+  FLETCH_FN u32 write(u32* records, u32 first, u32 width, T origin) {
+    sync_warp();
+    const u32 end = first + running_sum(count_ones(lanes_));
+    for (u32 record = end; lanes_ != 0;) {
+      const u32 last = 31 - leading_zeros(lanes_), position = lane() * LANES + last;
+      const u32 bit = --record * (POSITION_BITS + width);
+      const T number = held_[position] - origin;
+      lanes_ ^= 1u << last;
       if constexpr (sizeof(T) <= 4) {
         or_bits(records, bit, u64(number) << POSITION_BITS | position);
       } else {
@@ -39,8 +50,13 @@ struct PatchWriter {
         or_bits(records, bit + POSITION_BITS, number);
       }
     }
-    next += count_ones(all);
+    sync_warp();
+    return shuffle(end, LANES - 1);
   }
+
+ private:
+  T* held_;
+  u32 lanes_ = 0;
 };
 
 // With the width as a constant, a number costs about one instruction.
@@ -72,9 +88,12 @@ FLETCH_FN void pack_aligned(Lane& x, u32 width, u32* words) {
 #pragma unroll 1
   for (u32 done = 0; done < width; done += 32) {
     pack_plane_at<1, (BITS < 32 ? BITS : 32)>(width - done, x, words + done * LANES + lane());
-    if (BITS <= 32) break;
+    if constexpr (BITS > 32) {
 #pragma unroll
-    for (u32 r = 0; r < 32; r++) x[r] >>= BITS > 32 ? 32 : 0;
+      for (u32 r = 0; r < 32; r++) x[r] >>= BITS > 32 ? 32 : 0;
+    } else {
+      break;
+    }
   }
 }
 
@@ -117,8 +136,8 @@ FLETCH_FN void pack_tile(const Encode& job, u32 chunk, u32 tile, u32* words) {
       options & REFERENCE_BY_TILE ? job.reference(own.keys, own.keys.least) : plan.reference;
   const T limit = width < BITS ? T((T(1) << width) - 1) : ALL_BITS;
   const bool patched = plan.patch_count > 0;
-  PatchWriter patches = {reinterpret_cast<u32*>(segment + at.records),
-                         patched ? own.first_patch : 0, plan.patch_width};
+  const u32 first_patch = patched ? own.first_patch : 0;
+  PatchWriter patches(reinterpret_cast<T*>(words));
   const T patch_reference = plan.patch_reference;
   const Checksummer checksummer(*job.crc, segment, job.summaries[chunk].len);
   if (options & DELTA && lane() == 0) reinterpret_cast<T*>(segment + at.firsts)[tile] = x[0];
@@ -129,7 +148,7 @@ FLETCH_FN void pack_tile(const Encode& job, u32 chunk, u32 tile, u32* words) {
     for (u32 r = 0; r < 32; r++) {
       T key;
       const bool exact = alp_key(factors, x[r], key), used = r * LANES + lane() < len;
-      if (patched) patches.add(r, used && !exact, x[r] - patch_reference);
+      patches.add(r, used && !exact, x[r]);
       x[r] = used && exact ? T(key - reference) : T(0);
     }
   } else {
@@ -137,7 +156,7 @@ FLETCH_FN void pack_tile(const Encode& job, u32 chunk, u32 tile, u32* words) {
     if (patched) {
 #pragma unroll
       for (u32 r = 0; r < 32; r++) {
-        patches.add(r, x[r] > limit, x[r] + reference - patch_reference);
+        patches.add(r, x[r] > limit, x[r]);
         if (x[r] > limit) x[r] = 0;
       }
     } else if (job.width != NO_WIDTH) {
@@ -147,10 +166,17 @@ FLETCH_FN void pack_tile(const Encode& job, u32 chunk, u32 tile, u32* words) {
       if (all > limit || misfit) report(job.status, chunk, TOO_WIDE);
     }
   }
+  if (patched) {
+    const T origin = IS_ALP ? patch_reference : T(patch_reference - reference);
+    const u32 end = patches.write(reinterpret_cast<u32*>(segment + at.records), first_patch,
+                                  plan.patch_width, origin);
+    if (lane() == 0) reinterpret_cast<u32*>(segment + at.patch_starts)[tile + 1] = end;
+  }
   if (lane() == 0) {
-    if (options & WIDTH_BY_TILE) reinterpret_cast<u32*>(segment + at.line_starts)[tile + 1] = line + width;
-    if (options & REFERENCE_BY_TILE) reinterpret_cast<T*>(segment + at.references)[tile] = reference ^ job.flip();
-    if (patched) reinterpret_cast<u32*>(segment + at.patch_starts)[tile + 1] = patches.next;
+    if (options & WIDTH_BY_TILE)
+      reinterpret_cast<u32*>(segment + at.line_starts)[tile + 1] = line + width;
+    if (options & REFERENCE_BY_TILE)
+      reinterpret_cast<T*>(segment + at.references)[tile] = reference ^ job.flip();
   }
 
   u32* const out = reinterpret_cast<u32*>(segment + at.packed) + line * LANES;

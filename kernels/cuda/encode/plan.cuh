@@ -146,7 +146,8 @@ FLETCH_FN Progress settle(const Encode& job, u32 chunk, ChunkPlan& plan) {
       own = patched && width < BITS ? wider[tile * BITS + width] : tiles[tile].exceptions;
       bytes += ((job.options & ALIGNED ? TILE : tile_len(rows, tile)) * width + 7) / 8;
     }
-    const u32 lines = plan.lines + running_sum(width), patches = plan.patch_count + running_sum(own);
+    const u32 lines = plan.lines + running_sum(width),
+              patches = plan.patch_count + running_sum(own);
     if (tile < count) {
       tiles[tile].line = lines - width;
       tiles[tile].first_patch = patches - own;

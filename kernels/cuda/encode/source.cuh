@@ -72,7 +72,8 @@ class Source {
 FLETCH_FN void take_differences(Lane& x) {
 #pragma unroll
   for (int r = 31; r >= 0; r--) {
-    x[r] -= shuffle(lane() == LANES - 1 && r > 0 ? x[r - 1] : x[r], lane() + LANES - 1);
+    const T own = x[r], above = x[r > 0 ? r - 1 : 0];
+    x[r] = own - shuffle(lane() == LANES - 1 ? above : own, lane() + LANES - 1);
   }
 }
 

@@ -7,6 +7,7 @@ use arrow_array::{Array, ArrayRef};
 use fletch_codec::Encoding;
 use fletch_codec::layout::{Delegate, ROW_GROUP_ROWS, suggest_scheme};
 
+use super::Planned;
 use crate::memory::lock;
 use crate::{Error, Gpu, Result};
 
@@ -33,9 +34,9 @@ impl Encoder {
         let array = arrow_select::concat::concat(&pieces).map_err(Error::invalid)?;
         let idle = lock(&self.idle).pop();
         let gpu = idle.map_or_else(|| self.gpu.fork(), Ok)?;
-        let measured = gpu.measure(&gpu.upload(&array)?, encoding.into())?;
-        let out = gpu.alloc(measured.size())?;
-        measured.write(&out, None)?;
+        let planned = Planned::new(&gpu, &gpu.upload(&array)?, encoding.into())?;
+        let out = gpu.alloc(planned.room)?;
+        planned.write(&out)?;
         let segment = gpu.download_bytes(&out)?;
         lock(&self.idle).push(gpu.clone());
         Ok(segment)

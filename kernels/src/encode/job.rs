@@ -51,8 +51,9 @@ pub(super) struct Job<'a> {
     chunks: usize,
     patches: bool,
     /// Shared with the job that retries this one's misfits.
-    summaries: DeviceBuffer,
-    _scratch: DeviceBuffer,
+    pub(super) summaries: DeviceBuffer,
+    /// Only a given width can fail. The word lies in the scratch memory, and keeps that alive.
+    pub(super) status: Status,
     _array: DeviceArray,
 }
 
@@ -77,9 +78,12 @@ impl<'a> Job<'a> {
         let wider = arena.reserve(if options.patches { tiles * 8 * word.stored * 2 } else { 0 });
         let fills = arena.reserve(if array.validity().is_some() { tiles * 32 * 8 } else { 0 });
         let summaries = arena.reserve(chunks * 8);
+        let status = arena.reserve(4);
         let scratch = gpu.alloc(arena.len)?;
         let summaries =
             narrower.map_or_else(|| scratch.slice(summaries), |job| job.summaries.clone());
+
+        let status = Status { word: scratch.slice(status), origin: "".into() };
 
         // The kernels read the bitmap in aligned words.
         let bitmap = array.validity().map_or(Ok(0), |bitmap| bitmap.address_on(gpu))?;
@@ -98,6 +102,7 @@ impl<'a> Job<'a> {
             wider: scratch.address() + wider.start as u64,
             fills: scratch.address() + fills.start as u64,
             summaries: summaries.address(),
+            status: status.word.address(),
             crc: gpu.crc.address_on(gpu)?,
             options: (options.form() & 127).into(),
             map: map as u32,
@@ -116,13 +121,13 @@ impl<'a> Job<'a> {
             chunks,
             patches,
             summaries,
-            _scratch: scratch,
+            status,
             _array: array.clone(),
         })
     }
 
-    /// Plans every chunk, and waits for their summaries. One that does not fit the word has 0 bytes.
-    pub(super) fn measure(&self) -> Result<Vec<ChunkSummary>> {
+    /// Queues the kernels that plan every chunk.
+    pub(super) fn plan(&self) -> Result<()> {
         let launch = |name, blocks_per_chunk: usize, warps| {
             // SAFETY: the array and the scratch memory are sized for these chunks, and none of these
             // kernels touches the output.
@@ -143,8 +148,13 @@ impl<'a> Job<'a> {
             launch("encode_recount", RECOUNT_BLOCKS, ENCODE_WARPS)?;
             launch("encode_plan", 1, 1)?;
         }
+        Ok(())
+    }
+
+    /// Waits on `gpu`'s stream for the plans. A chunk that does not fit the word has 0 bytes.
+    pub(super) fn measure(&self, gpu: &Gpu) -> Result<Vec<ChunkSummary>> {
         let mut summaries = vec![[0u32; 2]; self.chunks];
-        self.gpu.read(&self.summaries, bytemuck::cast_slice_mut(&mut summaries))?;
+        gpu.read(&self.summaries, bytemuck::cast_slice_mut(&mut summaries))?;
         let starts = (0..self.arguments.rows).step_by(ROW_GROUP_ROWS);
         let rows =
             starts.map(|start| (self.arguments.rows - start).min(ROW_GROUP_ROWS as u64) as u32);
@@ -154,17 +164,16 @@ impl<'a> Job<'a> {
             .collect())
     }
 
-    /// Writes this job's chunks, each at its place among all. A given width needs `status`.
+    /// Writes this job's chunks, each at its place among all.
     ///
     /// # Safety
     ///
-    /// Every chunk must have been measured. `out` must hold them all, and be 16-byte aligned.
-    pub(super) unsafe fn write(&self, out: &DeviceBuffer, status: Option<&Status>) -> Result<()> {
-        let (out, status) =
-            (out.address_to_write(self.gpu)?, status.map_or(0, |status| status.word.address()));
+    /// Every chunk must have been planned. `out` must hold them all, and be 16-byte aligned.
+    pub(super) unsafe fn write(&self, out: &DeviceBuffer) -> Result<()> {
+        let out = out.address_to_write(self.gpu)?;
         let launch = |name, blocks_per_chunk: usize, warps| {
-            let arguments = Encode { out, status, ..self.arguments };
-            // SAFETY: as in `measure`, and the caller's promise.
+            let arguments = Encode { out, ..self.arguments };
+            // SAFETY: as in `plan`, and the caller's promise.
             unsafe {
                 self.gpu.launch(
                     (self.module, name),

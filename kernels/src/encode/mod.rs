@@ -15,7 +15,6 @@ pub(crate) use crc::CrcTables;
 use job::Job;
 
 use crate::kernel::{TILE, Word};
-use crate::status::Status;
 use crate::{DeviceArray, DeviceBuffer, Error, Gpu, Result};
 
 /// How the GPU is to encode: an [`Encoding`], or `fl` or `afl` at a known width.
@@ -74,9 +73,16 @@ fn field(data_type: &DataType) -> Field {
     Field::new("", data_type.clone(), true)
 }
 
-/// More than the footer of a column of so many chunks can take.
-fn max_ending_size(data_type: &DataType, chunks: usize) -> Result<usize> {
-    Ok(column_ending(&field(data_type), &[])?.len() + 32 * chunks + 256)
+/// More than the footer of a column of so many rows can take.
+fn max_ending_size(data_type: &DataType, rows: usize) -> Result<usize> {
+    Ok(column_ending(&field(data_type), &[])?.len() + 32 * rows.div_ceil(ROW_GROUP_ROWS) + 256)
+}
+
+/// More than the segments of `rows` rows take, if a tile takes at most `tile_bytes`.
+fn max_segments_size(rows: usize, tile_bytes: usize) -> usize {
+    // A chunk's header and padding take under 1,024 bytes, and checksums a 1,024th of the rest.
+    let payload = rows.div_ceil(TILE) * tile_bytes + 1024 * rows.div_ceil(ROW_GROUP_ROWS);
+    payload + payload / 1000
 }
 
 /// The most bytes that encoding `rows` rows of a fixed-width type can give, with any [`Scheme`].
@@ -84,30 +90,62 @@ pub fn max_encoded_size(data_type: &DataType, rows: usize) -> Result<usize> {
     let word = Scheme::from(Encoding::Afl).word(data_type)?;
     let bits = 8 * (word.stored * word.widen).min(16);
     // A patched scheme never costs more than the full width. ALP's rows can cost that, a patch and
-    // its position. Every row may have a bit of validity.
+    // its position. Every row may have a bit of validity, and a tile 36 bytes of index.
     let row_bits = if data_type.is_floating() { 2 * bits + 11 } else { bits + 1 };
-    let chunks = rows.div_ceil(ROW_GROUP_ROWS);
-    // The index takes up to 36 bytes for a tile, and a chunk's header and padding under 1,024.
-    let payload = rows.div_ceil(TILE) * (row_bits * TILE / 8 + 36) + 1024 * chunks;
-    Ok(file_header().len() + payload + payload / 1000 + max_ending_size(data_type, chunks)?)
+    let segments = max_segments_size(rows, row_bits * TILE / 8 + 36);
+    Ok(file_header().len() + segments + max_ending_size(data_type, rows)?)
 }
 
-/// An array whose chunks have been measured, and can be written.
-struct Measured<'a> {
+/// An array whose chunks are being planned.
+struct Planned<'a> {
     jobs: Vec<Job<'a>>,
-    chunks: Vec<ChunkSummary>,
+    /// Once the host has waited for them.
+    chunks: Option<Vec<ChunkSummary>>,
+    /// No less than the segments take.
+    room: usize,
 }
 
-impl Measured<'_> {
-    fn size(&self) -> usize {
-        self.chunks.iter().map(|chunk| chunk.bytes as usize).sum()
+fn total_size(chunks: &[ChunkSummary]) -> usize {
+    chunks.iter().map(|chunk| chunk.bytes as usize).sum()
+}
+
+impl<'a> Planned<'a> {
+    /// Waits for the plans, unless the scheme's width bounds their size.
+    fn new(gpu: &'a Gpu, array: &DeviceArray, scheme: Scheme) -> Result<Self> {
+        let word = scheme.word(array.data_type())?;
+        // Rows that were decoded from damaged bytes must not get good checksums.
+        array.status.as_ref().map(|status| status.check(gpu)).transpose()?;
+        let mut jobs = vec![Job::new(gpu, array, scheme, word, None)?];
+        jobs[0].plan()?;
+        if let Some(width) = scheme.width {
+            let row_bits = width as usize + usize::from(array.validity().is_some());
+            return Ok(Self {
+                jobs,
+                chunks: None,
+                room: max_segments_size(array.len(), row_bits * TILE / 8),
+            });
+        }
+        let mut chunks = jobs[0].measure(gpu)?;
+        let misfits = |chunks: &[ChunkSummary]| chunks.iter().any(|chunk| chunk.bytes == 0);
+        if misfits(&chunks) {
+            let wider = Word { stored: 16, widen: word.widen / 2 };
+            jobs.push(Job::new(gpu, array, scheme, wider, Some(&jobs[0]))?);
+            jobs[1].plan()?;
+            chunks = jobs[1].measure(gpu)?;
+        }
+        if misfits(&chunks) {
+            return Err(Error::Unsupported(
+                "the GPU cannot encode decimals of more than 128 bits".into(),
+            ));
+        }
+        Ok(Self { jobs, room: total_size(&chunks), chunks: Some(chunks) })
     }
 
     /// Writes the segments end to end.
-    fn write(&self, out: &DeviceBuffer, status: Option<&Status>) -> Result<()> {
-        out.check_fits(self.size(), 16)?;
-        // SAFETY: `out` holds what the jobs have measured, and is aligned.
-        self.jobs.iter().try_for_each(|job| unsafe { job.write(out, status) })
+    fn write(&self, out: &DeviceBuffer) -> Result<()> {
+        out.check_fits(self.room, 16)?;
+        // SAFETY: `out` holds what the jobs have planned, and is aligned.
+        self.jobs.iter().try_for_each(|job| unsafe { job.write(out) })
     }
 }
 
@@ -116,7 +154,7 @@ impl Gpu {
     /// [`CompressedColumn::encode`](fletch_codec::CompressedColumn::encode) with the same encoding.
     /// [`open`](Self::open) makes them readable.
     ///
-    /// This waits for the stream once, to learn the size.
+    /// This waits for the stream once: to learn the size, or that a given width was enough.
     pub fn encode(&self, array: &DeviceArray, scheme: impl Into<Scheme>) -> Result<DeviceBuffer> {
         self.encode_column(array, scheme.into(), |size| self.alloc(size))
     }
@@ -139,40 +177,34 @@ impl Gpu {
         scheme: Scheme,
         buffer: impl FnOnce(usize) -> Result<DeviceBuffer>,
     ) -> Result<DeviceBuffer> {
-        // Only a given width can turn out wrong.
-        let status = scheme.width.map(|_| Status::new(self, "".into())).transpose()?;
-        let measured = self.measure(array, scheme)?;
-        let header = file_header();
-        let end = header.len() + measured.size();
-        let out = buffer(end + max_ending_size(array.data_type(), measured.chunks.len())?)?;
-        out.check_fits(end, 1)?;
-        measured.write(&out.slice(header.len()..end), status.as_ref())?;
+        let (planned, header) = (Planned::new(self, array, scheme)?, file_header());
+        let out =
+            buffer(header.len() + planned.room + max_ending_size(array.data_type(), array.len())?)?;
+        out.check_fits(header.len() + planned.room, 1)?;
+        out.address_to_write(self)?;
 
-        let ending = column_ending(&field(array.data_type()), &measured.chunks)?;
+        // From here on the side stream does not wait for the kernels, so its copies cost no time.
+        let (side, job) = (self.side()?, &planned.jobs[0]);
+        if planned.chunks.is_none() {
+            job.summaries.address_on(&side)?;
+        }
+        planned.write(&out.slice(header.len()..out.len()))?;
+        let chunks = planned.chunks.clone().map_or_else(|| job.measure(&side), Ok)?;
+        let (end, ending) = (
+            header.len() + total_size(&chunks),
+            column_ending(&field(array.data_type()), &chunks)?,
+        );
         out.check_fits(end + ending.len(), 1)?;
-        self.write(&header, &out)?;
-        self.write(&ending, &out.slice(end..out.len()))?;
-        status.map(|status| status.check(self)).transpose()?;
+        // SAFETY: the kernels write only what lies between these two, and their stream waits below.
+        let written = unsafe {
+            side.write_beside(&header, &out)
+                .and(side.write_beside(&ending, &out.slice(end..out.len())))
+        };
+        self.stream.join(&side.stream)?;
+        written?;
+        if scheme.width.is_some() {
+            job.status.check(self)?;
+        }
         Ok(out.slice(0..end + ending.len()))
-    }
-
-    fn measure(&self, array: &DeviceArray, scheme: Scheme) -> Result<Measured<'_>> {
-        let word = scheme.word(array.data_type())?;
-        // Rows that were decoded from damaged bytes must not get good checksums.
-        array.status.as_ref().map(|status| status.check(self)).transpose()?;
-        let mut jobs = vec![Job::new(self, array, scheme, word, None)?];
-        let mut chunks = jobs[0].measure()?;
-        let misfits = |chunks: &[ChunkSummary]| chunks.iter().any(|chunk| chunk.bytes == 0);
-        if misfits(&chunks) {
-            let wider = Word { stored: 16, widen: word.widen / 2 };
-            jobs.push(Job::new(self, array, scheme, wider, Some(&jobs[0]))?);
-            chunks = jobs[1].measure()?;
-        }
-        if misfits(&chunks) {
-            return Err(Error::Unsupported(
-                "the GPU cannot encode decimals of more than 128 bits".into(),
-            ));
-        }
-        Ok(Measured { jobs, chunks })
     }
 }

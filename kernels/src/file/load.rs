@@ -136,7 +136,8 @@ impl DeviceFile {
                 true => Ok(staged.slice(own.clone())),
                 false => Source::read(&*self.file, place),
             })?;
-            let segment = Segment(transfer.to.address() + own.start as u64);
+            let segment =
+                Segment { address: transfer.to.address() + own.start as u64, len: own.len() };
             Ok(Resident {
                 node: chunk.node().clone(),
                 segment,

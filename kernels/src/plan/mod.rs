@@ -53,6 +53,8 @@ pub(crate) struct Part<'a> {
     node: &'a Node,
     segment: Segment,
     rows: Rows,
+    /// Whether the segment holds no other node.
+    is_alone: bool,
 }
 
 /// Numbers the rows of nodes, each given with its segment and its row group.
@@ -63,13 +65,15 @@ pub(crate) fn parts<'a>(
     let part = |(node, segment, row_group): (&'a Node, _, _)| {
         let rows = Rows { first: end, count: node.len as u32, row_group };
         end += node.len as u64;
-        Part { node, segment, rows }
+        Part { node, segment, rows, is_alone: true }
     };
     nodes.into_iter().map(part).collect()
 }
 
 fn child_parts<'a>(parents: &[Part<'a>], child: impl Fn(&Part<'a>) -> &'a Node) -> Vec<Part<'a>> {
-    parts(parents.iter().map(|part| (child(part), part.segment, part.rows.row_group)))
+    let children =
+        parts(parents.iter().map(|part| (child(part), part.segment, part.rows.row_group)));
+    children.into_iter().map(|child| Part { is_alone: false, ..child }).collect()
 }
 
 /// Takes a part's body apart. The codec has parsed it by the same type that we follow.

@@ -154,8 +154,15 @@ impl Planner<'_> {
 impl Part<'_> {
     /// Describes integers that `map` turns into words of `size` bytes.
     pub(super) fn integers(&self, ints: &layout::Ints, size: usize, map: Map) -> ValuesChunk {
+        let ints = self.segment.ints(ints);
+        let (bulk, bulk_len) = match self.is_alone {
+            true => (self.segment.address, self.segment.len as u64),
+            false => (ints.stream.packed, ints.stream.packed_bytes.into()),
+        };
         ValuesChunk {
-            ints: self.segment.ints(ints),
+            ints,
+            bulk,
+            bulk_len,
             rows: self.rows,
             map: map as u32,
             stored: size as u16,

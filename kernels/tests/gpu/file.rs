@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use crate::generate::{any_len, any_type, array};
 use crate::model::{assert_same, rows};
-use crate::{config, gpu};
+use crate::{config, gpu, gpu_with_own_pool};
 
 fn write_with(batches: impl IntoIterator<Item = Vec<ArrayRef>>, options: WriteOptions) -> Vec<u8> {
     let batch = |columns: Vec<ArrayRef>| {
@@ -86,7 +86,7 @@ proptest! {
 #[ignore = "needs a GPU"]
 fn a_file_streams_through_a_smaller_budget() {
     const BUDGET: usize = 1 << 20;
-    let (gpu, values) = (Gpu::new(0).unwrap(), noise(600_000));
+    let (gpu, values) = (gpu_with_own_pool(), noise(600_000));
     let bytes = write([vec![values.clone()]], 8192);
     assert!(bytes.len() > 2 * BUDGET);
     let file = store(&bytes);
@@ -151,7 +151,7 @@ fn a_writer_encodes_its_numbers_on_the_gpu() {
     let forced =
         options.clone().with_encoding("c0", Encoding::DeltaPafl).with_encoding("c1", Encoding::Alp);
 
-    let gpu = Gpu::new(0).unwrap();
+    let gpu = gpu_with_own_pool();
     assert!(
         write_with([columns.clone()], forced.clone().with_delegate(gpu.delegate()))
             == write_with([columns.clone()], forced)

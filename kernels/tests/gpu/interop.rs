@@ -17,7 +17,7 @@ use rand::rngs::SmallRng;
 
 use crate::generate::{any_len, any_type, array};
 use crate::model::assert_same;
-use crate::{compress, config, gpu};
+use crate::{compress, config, gpu, gpu_alone};
 
 fn blocks(count: u32) -> LaunchConfig {
     LaunchConfig { grid_dim: (count, 1, 1), block_dim: (128, 1, 1), shared_mem_bytes: 0 }
@@ -32,8 +32,10 @@ FLETCH_KERNEL(128, 1) copy_decimals(const ColumnView column, u128* out) {
   for (u32 tile = warp_index(); tile < tile_count(column, block_index()); tile += 4) {
     for_each_in_tile<u128>(column, block_index(), tile, scratch[warp_index()], [&](u64 row, u128 x, bool valid) {
       out[row] = valid ? x : 0;
-      if (row % 50 == 0) out[column.rows + row / 50] = is_valid(column, row) ? value<u128>(column, row) : 0;
     });
+  }
+  for (u64 row = 50 * thread_index(); row < column.rows && block_index() == 0; row += 50 * 128) {
+    out[column.rows + row / 50] = is_valid(column, row) ? value<u128>(column, row) : 0;
   }
 }"#;
 
@@ -129,12 +131,13 @@ fn a_view_of_the_wrong_width_is_reported() {
     let gpu = gpu();
     let column = gpu.load(&compress(&Int32Array::from(vec![1, 2]), None, 10).unwrap()).unwrap();
     let kernel = gpu.load_source(COPY_DECIMALS).unwrap().load_function("copy_decimals").unwrap();
-    // SAFETY: the kernel refuses the view, and so never writes.
+    let out = gpu.alloc(16 * 3).unwrap();
+    // SAFETY: these are the kernel's arguments, and `out` holds what it writes.
     unsafe {
         gpu.stream()
             .launch_builder(&kernel)
             .arg(&gpu.view(&column).unwrap())
-            .arg(&0u64)
+            .arg(&out.address())
             .launch(blocks(1))
     }
     .unwrap();
@@ -163,7 +166,7 @@ fn a_column_is_plain_bytes_that_can_move() {
 #[test]
 #[ignore = "needs a GPU"]
 fn decoding_never_waits_for_the_device() {
-    let gpu = gpu();
+    let (gpu, _alone) = gpu_alone();
     let item = arrow_schema::Field::new("item", DataType::Utf8, true);
     let array = array(&DataType::List(item.into()), 5000, &mut SmallRng::seed_from_u64(7));
     let column = gpu.load(&CompressedColumn::encode(&array, None).unwrap()).unwrap();
@@ -183,9 +186,10 @@ fn decoding_never_waits_for_the_device() {
 #[test]
 #[ignore = "needs a GPU"]
 fn running_out_of_memory_leaves_the_gpu_usable() {
-    let (gpu, array) = (gpu(), Int32Array::from_iter_values(0..5000));
+    let ((gpu, _alone), array) = (gpu_alone(), Int32Array::from_iter_values(0..5000));
     let column = gpu.load(&CompressedColumn::encode(&array, None).unwrap()).unwrap();
-    for bytes in [1 << 44, usize::MAX] {
+    // The first is less than the device has, so it is the driver that refuses it.
+    for bytes in [gpu.stream().context().total_mem().unwrap() - 4096, usize::MAX] {
         assert!(matches!(gpu.alloc(bytes), Err(Error::OutOfMemory { .. })));
     }
     let error = gpu.decode_into(&column, &gpu.alloc(100).unwrap()).unwrap_err();

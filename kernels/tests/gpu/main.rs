@@ -19,7 +19,8 @@ mod generate;
 #[allow(dead_code)]
 mod model;
 
-use std::sync::LazyLock;
+use std::cell::RefCell;
+use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use arrow_array::Array;
 use arrow_schema::Field;
@@ -27,8 +28,30 @@ use fletch_codec::{CompressedColumn, Encoding, WriteOptions};
 use fletch_kernels::{Error, Gpu};
 use proptest::test_runner::{Config, RngSeed};
 
+static TURNS: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    /// Held until the test's thread ends.
+    static TURN: RefCell<Option<RwLockReadGuard<'static, ()>>> = const { RefCell::new(None) };
+}
+
+/// For a test that would disturb others, or be disturbed. It has the GPU while the guard lives.
+fn gpu_alone() -> (Gpu, RwLockWriteGuard<'static, ()>) {
+    let gpu = gpu();
+    TURN.take();
+    (gpu, TURNS.write().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// A handle whose peak memory counts only the caller's.
+fn gpu_with_own_pool() -> Gpu {
+    Gpu::from_stream(gpu().stream().clone()).unwrap()
+}
+
 /// A stream of the test's own. The kernels are shared.
 fn gpu() -> Gpu {
+    TURN.with_borrow_mut(|turn| {
+        turn.get_or_insert_with(|| TURNS.read().unwrap_or_else(PoisonError::into_inner));
+    });
     static GPU: LazyLock<Gpu> =
         LazyLock::new(|| Gpu::new(0).unwrap_or_else(|error| panic!("{error}")));
     GPU.fork().unwrap()

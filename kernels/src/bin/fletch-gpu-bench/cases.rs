@@ -57,7 +57,7 @@ impl<'a> Bench<'a> {
         let (meter, bytes) = (Meter::new(gpu.clone(), options.runs)?, (options.mib as usize) << 20);
         let from = gpu.upload(&integers(64, bytes, noise))?.buffers()[0].clone();
         let to = gpu.alloc(bytes)?;
-        let copy_gbps = 2e-9 * bytes as f64 / meter.time(|| Ok(gpu.copy(&from, &to)?))?.kernels;
+        let copy_gbps = 2e-9 * bytes as f64 / meter.time(|| Ok(gpu.copy(&from, &to)?))?.call;
         let nvcomp = Nvcomp::load(&options.nvcomp)
             .inspect_err(|error| eprintln!("without nvCOMP: {error:#}"))
             .ok();
@@ -264,7 +264,9 @@ impl<'a> Bench<'a> {
             return Ok(());
         }
         let inputs = [
-            (self.integers("12-bit", 32, |row| noise(row) >> 52)?, Afl),
+            (self.integers("4-bit", 32, |row| noise(row) >> 60)?, Afl),
+            (self.integers("21-bit keys", 32, |row| noise(row) >> 43)?, Afl),
+            (self.integers("sorted", 32, data::sorted)?, DeltaAafl),
             (self.integers("sorted", 64, data::sorted)?, DeltaAafl),
             (self.integers("1% outliers", 32, data::outliers)?, Pafl),
             (self.input("prices f64".into(), floats(64, self.bytes, data::prices))?, Alp),

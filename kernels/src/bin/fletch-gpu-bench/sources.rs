@@ -12,10 +12,12 @@ fn all() -> Vec<(String, String)> {
     kernel_sources().into_iter().chain([example]).collect()
 }
 
-/// Writes `NAME.cu` for each kernel, and what they include under `include/`.
+/// Writes `NAME.module.cu` for each kernel, and what they include under `include/`.
 pub(crate) fn write(folder: &Path) -> Result<()> {
     let headers = HEADERS.iter().map(|&(name, text)| (format!("include/{name}"), text.into()));
-    for (name, text) in all().into_iter().map(|(name, text)| (name + ".cu", text)).chain(headers) {
+    for (name, text) in
+        all().into_iter().map(|(name, text)| (name + ".module.cu", text)).chain(headers)
+    {
         let path = folder.join(name);
         let written = fs::create_dir_all(path.parent().unwrap_or(folder))
             .and_then(|()| fs::write(&path, text));
