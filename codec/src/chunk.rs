@@ -99,10 +99,12 @@ impl Chunk {
 
     /// Decodes `len` rows from `offset`. Whole tiles of 1,024 rows are the fastest.
     pub fn slice(&self, offset: usize, len: usize) -> Result<ArrayRef> {
-        let rows = check_span(offset as u64, len, self.len() as u64);
-        let array =
-            rows.and_then(|rows| self.read((rows.start as usize..rows.end as usize).into()));
-        array.map(make_array).map_err(|error| self.0.origin.name(error))
+        self.with_span(offset, len, |rows| self.read(rows.into()).map(make_array))
+    }
+
+    /// Decodes these rows, which must rise. It skips the tiles that have none of them.
+    pub fn pick(&self, rows: &[u32]) -> Result<ArrayRef> {
+        self.with_picks(rows, |rows| self.read(rows).map(make_array))
     }
 
     /// Its header, for other back ends. See [`layout`](crate::layout).
@@ -121,6 +123,44 @@ impl Chunk {
             Segment::Resident(bytes) => bytes,
             Segment::Paged(_) => unreachable!("paged chunks stay inside the reader"),
         }
+    }
+
+    /// Runs `job`, and names the file and the column in its error.
+    pub(crate) fn named<T>(&self, job: impl FnOnce() -> Result<T>) -> Result<T> {
+        job().map_err(|error| self.0.origin.name(error))
+    }
+
+    /// Runs `job` on a caller's span of rows, once that is checked.
+    pub(crate) fn with_span<T>(
+        &self,
+        offset: usize,
+        len: usize,
+        job: impl FnOnce(Range<usize>) -> Result<T>,
+    ) -> Result<T> {
+        self.named(|| {
+            check_span(offset as u64, len, self.len() as u64)
+                .and_then(|_| job(offset..offset + len))
+        })
+    }
+
+    /// Runs `job` on a caller's picks, once they are checked.
+    pub(crate) fn with_picks<T>(
+        &self,
+        rows: &[u32],
+        job: impl FnOnce(Rows) -> Result<T>,
+    ) -> Result<T> {
+        self.named(|| {
+            // Without an early exit, the loop is vectorised.
+            if !rows
+                .iter()
+                .zip(rows.iter().skip(1))
+                .fold(true, |rising, (row, next)| rising & (row < next))
+            {
+                return Err(Error::invalid("the rows to pick do not rise"));
+            }
+            rows.last().map(|&last| check_span(last.into(), 1, self.len() as u64)).transpose()?;
+            job(Rows::picks(rows))
+        })
     }
 
     pub(crate) fn segment(&self) -> &Segment {

@@ -43,6 +43,7 @@ mod error;
 mod file;
 pub mod layout;
 pub mod limits;
+mod predicate;
 mod rows;
 mod segment;
 mod select;
@@ -55,5 +56,7 @@ pub use encoding::Encoding;
 pub use error::{Error, ErrorKind, Result};
 pub use file::{
     AtomicFile, Batches, ColumnReader, ColumnStatistics, Footer, Reader, WriteOptions, Writer,
+    ZONE_ROWS,
 };
+pub use predicate::Substrings;
 pub use segment::Source;

@@ -40,6 +40,10 @@ impl Tokens {
         Ok(Self { padded, lengths })
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.padded.iter().zip(&self.lengths).map(|(token, &len)| &token[..len.into()])
+    }
+
     /// Appends the tokens of `codes`, and notes where each ends, counting from `start` in `out`.
     fn expand(
         &self,

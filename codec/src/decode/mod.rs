@@ -41,11 +41,7 @@ use body;
 /// The rows of `parts`, one after the other. Their nodes must have been parsed as `data_type`.
 pub(crate) fn decode(data_type: &DataType, parts: &[Part]) -> Result<ArrayData> {
     use DataType::*;
-    let has_nulls = parts.iter().any(|part| !matches!(part.node.validity.form, MaskForm::All));
-    let nulls = has_nulls
-        .then(|| bits(parts, |part| &part.node.validity))
-        .transpose()?
-        .map(NullBuffer::new);
+    let nulls = validity(parts)?;
     let array = ArrayData::builder(data_type.clone()).len(row_count(parts)).nulls(nulls.clone());
     let array = match data_type {
         Null => array,
@@ -69,6 +65,12 @@ pub(crate) fn decode(data_type: &DataType, parts: &[Part]) -> Result<ArrayData> 
         _ => array.add_buffer(fixed::decode(data_type, parts)?),
     };
     validated(array)
+}
+
+/// `None` if no part has nulls.
+pub(crate) fn validity(parts: &[Part]) -> Result<Option<NullBuffer>> {
+    let has_nulls = parts.iter().any(|part| !matches!(part.node.validity.form, MaskForm::All));
+    has_nulls.then(|| bits(parts, |part| &part.node.validity).map(NullBuffer::new)).transpose()
 }
 
 fn validated(array: ArrayDataBuilder) -> Result<ArrayData> {

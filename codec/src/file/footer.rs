@@ -8,7 +8,7 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 
 use super::schema::{get_column, get_metadata};
-use super::statistics::{ColumnStatistics, Summary};
+use super::statistics::{ColumnStatistics, Summary, zone_lens};
 use super::{ColumnReader, MAGIC, SECTIONS, Section, TRAILER, VERSION, file_header};
 use crate::error::ensure;
 use crate::limits::{MAX_COLUMNS, MAX_FOOTER_BYTES, MAX_ROW_GROUP_ROWS};
@@ -179,6 +179,52 @@ impl Footer {
             .summaries(index)
             .and_then(|summaries| ColumnStatistics::new(field.data_type(), &summaries));
         statistics.map_err(|error| error.in_file(self.name()).in_column(field.name()))
+    }
+
+    /// Like [`statistics`](Self::statistics), with an entry for each zone of these row groups: each
+    /// [`ZONE_ROWS`](crate::ZONE_ROWS) rows, and a row group's rest. Where the file has no statistics
+    /// for a zone, because they would tell little, it gets its row group's.
+    pub fn zone_statistics(
+        &self,
+        index: usize,
+        row_groups: Range<usize>,
+    ) -> Result<ColumnStatistics> {
+        let field = self.field(index)?;
+        let read = || {
+            let (chunks, mut stored) =
+                (self.summaries(index)?, self.zones(index, row_groups.clone())?);
+            let mut zones = Vec::new();
+            for (group, chunk) in
+                chunks.iter().enumerate().filter(|(group, _)| row_groups.contains(group))
+            {
+                let rows = self.row_groups()[group] as usize;
+                let inherited = || zone_lens(rows).map(|len| chunk.inherited(rows, len)).collect();
+                zones.extend(stored.remove(&group).unwrap_or_else(inherited));
+            }
+            ColumnStatistics::new(field.data_type(), &zones)
+        };
+        read().map_err(|error| error.in_file(self.name()).in_column(field.name()))
+    }
+
+    /// The zones of those of these row groups that have their own.
+    pub(super) fn zones(
+        &self,
+        index: usize,
+        row_groups: Range<usize>,
+    ) -> Result<HashMap<usize, Vec<Summary>>> {
+        let record = self.record(Section::Zones, index)?;
+        let (mut cursor, mut zones) = (Cursor(&record), HashMap::new());
+        while !cursor.0.is_empty() {
+            let (group, len) = (cursor.count()?, cursor.count()?);
+            let mut own = Cursor(cursor.bytes(len)?);
+            ensure!(group < self.row_groups().len(), "zones belong to no row group");
+            if row_groups.contains(&group) {
+                let summaries = zone_lens(self.row_groups()[group] as usize)
+                    .map(|rows| Summary::parse(&mut own, rows));
+                zones.insert(group, summaries.collect::<Result<_>>()?);
+            }
+        }
+        Ok(zones)
     }
 
     pub(super) fn summaries(&self, index: usize) -> Result<Vec<Summary>> {

@@ -32,6 +32,7 @@ pub(super) struct ColumnRecords {
     tables: Vec<u8>,
     chunks: Vec<u8>,
     statistics: Vec<u8>,
+    zones: Vec<u8>,
 }
 
 fn put_place(place: Range<u64>, out: &mut Vec<u8>) {
@@ -56,6 +57,17 @@ impl ColumnRecords {
         needs.iter().for_each(|&table| self.chunks.put(table));
         summary.write(&mut self.statistics);
     }
+
+    /// Row groups must be added in order. Those without zones take no room.
+    pub(super) fn add_zones(&mut self, row_group: usize, zones: &[Summary]) {
+        if !zones.is_empty() {
+            let mut record = Vec::new();
+            zones.iter().for_each(|zone| zone.write(&mut record));
+            self.zones.put_count(row_group);
+            self.zones.put_count(record.len());
+            self.zones.extend(record);
+        }
+    }
 }
 
 impl FooterBuilder {
@@ -66,7 +78,7 @@ impl FooterBuilder {
     /// Fails as soon as the row groups' records alone are past the limit.
     pub(super) fn check_size(&self) -> Result<()> {
         let size = |column: &ColumnRecords| {
-            column.tables.len() + column.chunks.len() + column.statistics.len()
+            column.tables.len() + column.chunks.len() + column.statistics.len() + column.zones.len()
         };
         check_size(self.columns.iter().map(size).sum())
     }
@@ -74,7 +86,7 @@ impl FooterBuilder {
     /// The footer and the trailer, for a file of `offset` bytes so far.
     pub(super) fn finish(&self, schema: &Schema, offset: u64) -> Result<Vec<u8>> {
         let mut sections: [Vec<u8>; SECTIONS] = Default::default();
-        let [shape, metadata, names, fields, places, statistics] = &mut sections;
+        let [shape, metadata, names, fields, places, statistics, zones] = &mut sections;
         shape.put(offset);
         shape.put_count(self.columns.len());
         shape.put_count(self.row_groups.len());
@@ -88,6 +100,7 @@ impl FooterBuilder {
             out.extend(&column.chunks);
         });
         *statistics = list(&self.columns, |column, out| out.extend(&column.statistics));
+        *zones = list(&self.columns, |column, out| out.extend(&column.zones));
 
         let mut payload = Vec::new();
         payload.put_count(SECTIONS);
@@ -147,7 +160,7 @@ pub fn column_ending(field: &Field, chunks: &[ChunkSummary]) -> Result<Vec<u8>> 
         footer.columns[0].add_chunk(
             place,
             &BTreeSet::new(),
-            &Summary { nulls: chunk.nulls as usize, bounds: None },
+            &Summary { nulls: Some(chunk.nulls as usize), bounds: None },
         );
     }
     footer.finish(&Schema::new(vec![field.clone()]), offset)

@@ -2,6 +2,7 @@
 
 mod atomic;
 mod batches;
+mod bounds;
 mod column_reader;
 mod footer;
 mod footer_builder;
@@ -22,7 +23,7 @@ pub use footer_builder::{ChunkSummary, column_ending, file_header};
 pub(crate) use gather::Gather;
 pub use options::{Delegate, ROW_GROUP_ROWS, WriteOptions};
 pub use reader::Reader;
-pub use statistics::ColumnStatistics;
+pub use statistics::{ColumnStatistics, ZONE_ROWS};
 pub use writer::Writer;
 
 /// The version of the format that this crate writes.
@@ -43,6 +44,7 @@ enum Section {
     Fields,
     Places,
     Statistics,
+    Zones,
 }
 
-const SECTIONS: usize = Section::Statistics as usize;
+const SECTIONS: usize = Section::Zones as usize;

@@ -38,6 +38,7 @@ impl Reader {
         let mut column = self.footer().column(index)?;
         let (field, mut places) = (column.field().clone(), Vec::new());
         let mut verify = || {
+            let mut zones = self.footer().zones(index, 0..usize::MAX)?;
             for (group, stored) in self.footer().summaries(index)?.into_iter().enumerate() {
                 let fetch = |place: Range<u64>| {
                     places.push(place.clone());
@@ -49,8 +50,14 @@ impl Reader {
                     field.is_nullable() || array.null_count() == 0,
                     "row group {group} has nulls, though the column cannot"
                 );
-                let actual = Summary::new(field.data_type(), &[array], stored.bounds.is_some());
-                ensure!(actual == stored, "the statistics of row group {group} are wrong");
+                let (mut actual, actual_zones) = Summary::with_zones(field.data_type(), &[array]);
+                // A writer may leave out bounds and zones.
+                actual.bounds.take_if(|_| stored.bounds.is_none());
+                ensure!(
+                    actual == stored
+                        && zones.remove(&group).is_none_or(|zones| zones == actual_zones),
+                    "the statistics of row group {group} are wrong"
+                );
             }
             Ok(())
         };

@@ -200,13 +200,14 @@ impl<W: Write> Writer<W> {
                 })
                 .collect();
         for (index, column) in columns.into_iter().enumerate() {
-            let (encoded, summary) = column?;
+            let (encoded, (summary, zones)) = column?;
             for table in &encoded.tables {
                 let place = self.append(table)?;
                 self.footer.columns[index].add_table(place);
             }
             let place = self.append(&encoded.chunk)?;
             self.footer.columns[index].add_chunk(place, &encoded.needs, &summary);
+            self.footer.columns[index].add_zones(self.footer.row_groups.len(), &zones);
         }
         self.footer.row_groups.push(group.rows as u32);
         self.footer.check_size()
@@ -224,12 +225,16 @@ fn encode(
     field: &Field,
     pieces: &[ArrayRef],
     options: &WriteOptions,
-) -> Result<(Encoded, Summary)> {
+) -> Result<(Encoded, (Summary, Vec<Summary>))> {
     let delegated =
         options.delegate.as_ref().map(|delegate| delegate.encode(pieces, encoder.forced()));
     let encoded = match delegated.transpose()?.flatten() {
         Some(chunk) => Encoded { chunk, needs: BTreeSet::new(), tables: Vec::new() },
         None => encoder.encode(field.data_type(), pieces)?,
     };
-    Ok((encoded, Summary::new(field.data_type(), pieces, options.bounds)))
+    let statistics = match options.bounds {
+        true => Summary::with_zones(field.data_type(), pieces),
+        false => (Summary::of_nulls(pieces), Vec::new()),
+    };
+    Ok((encoded, statistics))
 }

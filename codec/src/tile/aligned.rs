@@ -56,6 +56,22 @@ fn unpack_plane<'a>(lines: &[Line], add: u32, out: &'a mut [MaybeUninit<Row>; 32
     unsafe { out.assume_init_ref() }.as_flattened()
 }
 
+/// Room for the numbers of one plane, which costs nothing to make.
+#[repr(align(64))]
+pub(super) struct Plane([MaybeUninit<Row>; 32]);
+
+impl Plane {
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self([MaybeUninit::uninit(); 32])
+    }
+
+    /// The numbers in 1 to 32 lines, each plus `add`.
+    pub(super) fn unpack(&mut self, lines: &[u8], add: u32) -> &[u32] {
+        unpack_plane(lines.as_chunks().0, add, &mut self.0)
+    }
+}
+
 /// Sets each value to `reference + stride * number`. The width is the number of lines in `tile`.
 pub(super) fn unpack<T: Word>(tile: &[u8], reference: T, stride: T, out: &mut [T; TILE]) {
     let lines = tile.as_chunks::<LINE>().0;
@@ -68,11 +84,9 @@ pub(super) fn unpack<T: Word>(tile: &[u8], reference: T, stride: T, out: &mut [T
         unpack_plane(lines, reference.widen() as u32, rows);
         return;
     }
-    #[repr(align(64))]
-    struct Plane([MaybeUninit<Row>; 32]);
-    let mut scratch = Plane([MaybeUninit::uninit(); 32]);
+    let mut scratch = Plane::new();
     for (plane, lines) in (0..).zip(lines.chunks(32)) {
-        let numbers = unpack_plane(lines, 0, &mut scratch.0);
+        let numbers = scratch.unpack(lines.as_flattened(), 0);
         let (out, weight) = (&mut *out, stride << (32 * plane));
         vectorized(
             #[inline(always)]

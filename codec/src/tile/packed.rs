@@ -9,7 +9,7 @@ use super::{
 use crate::Result;
 use crate::error::ensure;
 use crate::rows::TileRows;
-use crate::segment::{Area, Header, Segment, Starts};
+use crate::segment::{Area, Header, Segment, Span, Starts};
 
 /// Up to this many rows are picked out one by one. For more, unpacking the tile is faster.
 const FEW_ROWS: usize = 24;
@@ -50,6 +50,22 @@ pub struct Packed {
     pub numbers: Area,
     /// The outliers, if there are any.
     pub patches: Option<Patches>,
+}
+
+/// An aligned tile of 1 to 32 bits whose values are just `reference + stride * number`.
+pub(crate) struct NarrowTile<'a, T> {
+    pub(crate) reference: T,
+    pub(crate) stride: T,
+    /// The greatest number that the width can hold.
+    pub(crate) greatest: u32,
+    lines: Span<'a>,
+}
+
+impl<T> NarrowTile<'_, T> {
+    /// Calls `visit` with the numbers, each plus `add`.
+    pub(crate) fn with_numbers<R>(&self, add: u32, visit: impl FnOnce(&[u32]) -> R) -> R {
+        visit(aligned::Plane::new().unpack(&self.lines, add))
+    }
 }
 
 /// The bytes that a tile of `len` numbers takes.
@@ -106,6 +122,29 @@ impl Packed {
             Reference::ByTile(area) => area.get(segment, tile)?,
         };
         Ok((lines.start * LINE, lines.len(), reference))
+    }
+
+    /// `None` if the tile is not that simple.
+    pub(crate) fn narrow_tile<'a, T: Word>(
+        &self,
+        segment: &'a Segment,
+        tile: usize,
+    ) -> Result<Option<NarrowTile<'a, T>>> {
+        let (offset, width, reference) = self.frame(segment, tile)?;
+        if !self.options.aligned
+            || self.firsts.is_some()
+            || self.patches.is_some()
+            || !(1..=32).contains(&width)
+        {
+            return Ok(None);
+        }
+        let lines = self.numbers.read(segment, offset..offset + width * LINE)?;
+        Ok(Some(NarrowTile {
+            reference,
+            stride: T::truncate(self.stride),
+            greatest: u32::MAX >> (32 - width),
+            lines,
+        }))
     }
 
     /// Reads `rows` of a stream of `len` values.

@@ -7,6 +7,7 @@ mod encodings;
 mod generate;
 mod limits;
 mod model;
+mod predicates;
 mod round_trip;
 mod statistics;
 mod writer;

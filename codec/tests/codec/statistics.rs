@@ -71,3 +71,28 @@ fn long_strings_get_loose_bounds_of_whole_characters() {
     );
     assert!(!statistics.exact.value(0));
 }
+
+#[test]
+fn zones_have_their_own_bounds_only_where_those_differ() {
+    // The first row group rises and ends in nulls. The second has the same values throughout.
+    let value = |row: i32| match row {
+        ..16_384 => Some(row),
+        16_384..20_000 => None,
+        _ => (row % 100 > 0).then_some(row % 7),
+    };
+    let batch = batch_of(Arc::new(Int32Array::from_iter((0..30_000).map(value))));
+    let reader = open(write(&[batch], WriteOptions::default().with_row_group_rows(20_000)));
+    reader.verify().unwrap();
+    let zones = reader.footer().zone_statistics(0, 0..2).unwrap();
+    assert_same(&zones.mins, &Int32Array::from(vec![Some(0), Some(8192), None, Some(0), Some(0)]));
+    assert_same(
+        &zones.maxes,
+        &Int32Array::from(vec![Some(8191), Some(16_383), None, Some(6), Some(6)]),
+    );
+    assert_same(
+        &zones.null_counts,
+        &UInt64Array::from(vec![Some(0), Some(0), Some(3616), None, None]),
+    );
+    assert_same(&zones.exact, &BooleanArray::from(vec![true, true, false, false, false]));
+    assert_same(&reader.footer().zone_statistics(0, 1..2).unwrap().maxes, &zones.maxes.slice(3, 2));
+}
