@@ -33,7 +33,7 @@ FLETCH_FN Vec<u64, 2> look_ahead(const Chunks<ValuesChunk>& work, u32 tile) {
 FLETCH_FN void prefetch_share(const Chunks<ValuesChunk>& work, Vec<u64, 2> bulk, u32 tile) {
   const u32 len = bulk.at[1], share = ((len / DECODE_WARPS >> work.block_shift) + 127) / 128 * 128;
   const u32 start = tile * share;
-  if (start < len)
+  if (start < len && share <= PREFETCH_TILE_BYTES)
     prefetch(reinterpret_cast<const u8*>(bulk.at[0]) + start, least(share, len - start));
 }
 

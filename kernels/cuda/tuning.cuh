@@ -9,8 +9,10 @@ constexpr int FRAME_WARPS = 4;
 constexpr int RECOUNT_BLOCKS = 8;  // For each chunk.
 constexpr int TAKE_WARPS = 4;
 
-// How far ahead the decoder prefetches. At four times this, lines are evicted before their use.
+// How far ahead the decoder prefetches, and for tiles up to what size. Well beyond either, lines
+// are evicted before their use.
 constexpr unsigned PREFETCH_BLOCKS = 128;
+constexpr unsigned PREFETCH_TILE_BYTES = 3584;
 
 // Blocks that must fit on a multiprocessor, which caps the registers of a thread.
 template <int SIZE, int FEATURES>

@@ -135,8 +135,8 @@ FLETCH_FN void atomic_max(u32* at, u32 x) { __atomic_fetch_max(at, x, __ATOMIC_R
 
 template <class T>
 FLETCH_FN T load(const T* at) {
-  if constexpr (sizeof(T) <= 4) {
-    return bit_cast<T>(*(const __attribute__((address_space(1))) T*)at);
+  if constexpr (sizeof(T) < 4) {
+    return *(const __attribute__((address_space(1))) T*)at;
   } else {
     typedef u32 Words __attribute__((ext_vector_type(sizeof(T) / 4)));
     return bit_cast<T>(Words(*(const __attribute__((address_space(1))) Words*)at));

@@ -19,10 +19,15 @@ impl Status {
         Ok(Self { word, origin })
     }
 
-    /// Waits for the work on `gpu`'s stream, and returns the fault that it met, if any.
+    /// Waits for the work on `gpu`'s stream, and returns the word.
+    pub(crate) fn read(&self, gpu: &Gpu) -> Result<u32> {
+        let mut word = 0;
+        gpu.read(&self.word, bytemuck::bytes_of_mut(&mut word)).map(|()| word)
+    }
+
+    /// The same, with a fault as an error.
     pub(crate) fn check(&self, gpu: &Gpu) -> Result<()> {
-        let mut word = 0u32;
-        gpu.read(&self.word, bytemuck::bytes_of_mut(&mut word))?;
+        let word = self.read(gpu)?;
         let damage =
             |cause| Error::Corrupt(format!("damaged data in row group {}: {cause}", word >> 8));
         let error = match word as u8 {

@@ -12,7 +12,9 @@ constexpr T TOP_BIT = T(1) << (BITS - 1);
 constexpr T ALL_BITS = T(~T(0));
 constexpr u32 CHUNK_TILES = 128;
 constexpr u32 CHUNK_ROWS = CHUNK_TILES * TILE;
-constexpr u32 NO_WIDTH = ~0u;
+
+// In place of a width that the caller gives: find it from all values, or guess it from a few.
+constexpr u32 NO_WIDTH = ~0u, GUESS_WIDTH = ~1u;
 
 FLETCH_FN u32 bit_len(T x) {
   u32 len = 0;
@@ -104,7 +106,7 @@ struct Encode {
   u32* status;
   u32 options, map, is_signed;
   u32 is_decimal;  // Decimal128 and Decimal256 state their stored size.
-  u32 width;       // The caller's, or NO_WIDTH.
+  u32 width;       // `pack` checks any width that has not come from `analyse`.
   u32 is_retry;    // Only chunks that did not fit a narrower type are to be encoded.
 
   FLETCH_FN u32 chunk_rows(u32 chunk) const {

@@ -159,10 +159,10 @@ FLETCH_FN Progress settle(const Encode& job, u32 chunk, ChunkPlan& plan) {
   return PLANNED;
 }
 
-// The same for `fl` or `afl` at the caller's width, which needs no look at the values.
-FLETCH_FN void settle_given(const Encode& job, u32 rows, ChunkPlan& plan) {
-  plan.width = job.width;
-  plan.packed_bytes = ((job.options & ALIGNED ? round_up(rows, TILE) : rows) * job.width + 7) / 8;
+// The same for a scheme without a reference, at a width that is already known.
+FLETCH_FN void settle_at(const Encode& job, u32 rows, u32 width, ChunkPlan& plan) {
+  plan.width = width;
+  plan.packed_bytes = ((job.options & ALIGNED ? round_up(rows, TILE) : rows) * width + 7) / 8;
 }
 
 }  // namespace fletch

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use fletch_codec::Encoding;
 use fletch_codec::layout::{ChunkSummary, ROW_GROUP_ROWS};
 
-use super::Scheme;
+use super::{Scheme, Width};
 use crate::descriptor::Map;
 use crate::kernel::{ENCODE_WARPS, FRAME_WARPS, Module, RECOUNT_BLOCKS, TILE, Word};
 use crate::memory::Arena;
@@ -19,6 +19,7 @@ const _: () = assert!(CHUNK_TILES == 128, "the kernels assume it");
 const CHUNK_PLAN_SIZE: usize = 224;
 
 const NO_WIDTH: u32 = u32::MAX;
+const GUESS_WIDTH: u32 = u32::MAX - 1;
 
 /// `Encode` of `cuda/encode/job.cuh`, which documents the fields.
 #[repr(C)]
@@ -52,7 +53,7 @@ pub(super) struct Job<'a> {
     patches: bool,
     /// Shared with the job that retries this one's misfits.
     pub(super) summaries: DeviceBuffer,
-    /// Only a given width can fail. The word lies in the scratch memory, and keeps that alive.
+    /// A given or guessed width can fail. The word lies in the scratch memory, and keeps that alive.
     pub(super) status: Status,
     _array: DeviceArray,
 }
@@ -109,7 +110,11 @@ impl<'a> Job<'a> {
             is_signed: (!data_type.is_unsigned_integer()).into(),
             is_decimal: matches!(data_type, DataType::Decimal128(..) | DataType::Decimal256(..))
                 .into(),
-            width: scheme.width.unwrap_or(NO_WIDTH),
+            width: match scheme.width {
+                Width::Analysed => NO_WIDTH,
+                Width::Guessed => GUESS_WIDTH,
+                Width::Given(width) => width,
+            },
             is_retry: narrower.is_some().into(),
             ..Encode::default()
         };

@@ -1,6 +1,6 @@
 //! Compresses arrays that are on the device, to the bytes that the CPU would write.
 //!
-//! `cuda/encode.cu` has the order of the kernels. The host waits once, for the chunks' lengths, and
+//! `cuda/encode.cu` has the order of the kernels. The host waits for the chunks' lengths, and
 //! then writes the footer while the device packs.
 
 mod crc;
@@ -24,19 +24,29 @@ use crate::{DeviceArray, DeviceBuffer, Error, Gpu, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Scheme {
     encoding: Encoding,
-    width: Option<u32>,
+    width: Width,
+}
+
+/// Where a chunk's width comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Width {
+    /// From a pass over all values.
+    Analysed,
+    /// From a few tiles. Packing finds out if that was too little.
+    Guessed,
+    Given(u32),
 }
 
 impl Scheme {
-    /// `afl` with `width` bits for each value, which saves a pass over the values. Encoding fails if
+    /// `afl` with `width` bits for each value, so that they are read only once. Encoding fails if
     /// one needs more.
     pub fn afl(width: u32) -> Self {
-        Self { encoding: Encoding::Afl, width: Some(width) }
+        Self { encoding: Encoding::Afl, width: Width::Given(width) }
     }
 
     /// The same for `fl`.
     pub fn fl(width: u32) -> Self {
-        Self { encoding: Encoding::Fl, width: Some(width) }
+        Self { encoding: Encoding::Fl, width: Width::Given(width) }
     }
 
     /// The narrowest word in which a value of the type can be stored.
@@ -53,9 +63,9 @@ impl Scheme {
             )));
         };
         let stored =
-            if size > 8 && self.width.is_some_and(|width| width > 64) { 16 } else { size.min(8) };
+            if size > 8 && matches!(self.width, Width::Given(65..)) { 16 } else { size.min(8) };
         match self.width {
-            Some(width) if width as usize > 8 * stored => {
+            Width::Given(width) if width as usize > 8 * stored => {
                 Err(Error::invalid(format!("{data_type} cannot be packed at {width} bits")))
             }
             _ => Ok(Word { stored, widen: size / stored }),
@@ -65,7 +75,7 @@ impl Scheme {
 
 impl From<Encoding> for Scheme {
     fn from(encoding: Encoding) -> Self {
-        Self { encoding, width: None }
+        Self { encoding, width: Width::Analysed }
     }
 }
 
@@ -117,7 +127,7 @@ impl<'a> Planned<'a> {
         array.status.as_ref().map(|status| status.check(gpu)).transpose()?;
         let mut jobs = vec![Job::new(gpu, array, scheme, word, None)?];
         jobs[0].plan()?;
-        if let Some(width) = scheme.width {
+        if let Width::Given(width) = scheme.width {
             let row_bits = width as usize + usize::from(array.validity().is_some());
             return Ok(Self {
                 jobs,
@@ -154,7 +164,7 @@ impl Gpu {
     /// [`CompressedColumn::encode`](fletch_codec::CompressedColumn::encode) with the same encoding.
     /// [`open`](Self::open) makes them readable.
     ///
-    /// This waits for the stream once: to learn the size, or that a given width was enough.
+    /// This waits for the stream, to learn the size.
     pub fn encode(&self, array: &DeviceArray, scheme: impl Into<Scheme>) -> Result<DeviceBuffer> {
         self.encode_column(array, scheme.into(), |size| self.alloc(size))
     }
@@ -171,12 +181,32 @@ impl Gpu {
         self.encode_column(array, scheme.into(), |_| Ok(out.clone()))
     }
 
+    /// Without a reference, a chunk's width is nearly always that of a few of its tiles. Packing at
+    /// that width saves one of two passes, and costs a third if the guess was wrong.
     fn encode_column(
         &self,
         array: &DeviceArray,
         scheme: Scheme,
-        buffer: impl FnOnce(usize) -> Result<DeviceBuffer>,
+        buffer: impl Fn(usize) -> Result<DeviceBuffer>,
     ) -> Result<DeviceBuffer> {
+        let is_bare = scheme.encoding.options().is_some_and(|options| options.reference.is_none());
+        if is_bare
+            && scheme.width == Width::Analysed
+            && let Some(column) =
+                self.attempt(array, Scheme { width: Width::Guessed, ..scheme }, &buffer)?
+        {
+            return Ok(column);
+        }
+        Ok(self.attempt(array, scheme, &buffer)?.expect("only a guess can miss"))
+    }
+
+    /// `None` if a guessed width was too small.
+    fn attempt(
+        &self,
+        array: &DeviceArray,
+        scheme: Scheme,
+        buffer: impl Fn(usize) -> Result<DeviceBuffer>,
+    ) -> Result<Option<DeviceBuffer>> {
         let (planned, header) = (Planned::new(self, array, scheme)?, file_header());
         let out =
             buffer(header.len() + planned.room + max_ending_size(array.data_type(), array.len())?)?;
@@ -202,9 +232,11 @@ impl Gpu {
         };
         self.stream.join(&side.stream)?;
         written?;
-        if scheme.width.is_some() {
-            job.status.check(self)?;
+        let column = out.slice(0..end + ending.len());
+        match scheme.width {
+            Width::Analysed => Ok(Some(column)),
+            Width::Guessed => Ok((job.status.read(self)? == 0).then_some(column)),
+            Width::Given(_) => job.status.check(self).map(|()| Some(column)),
         }
-        Ok(out.slice(0..end + ending.len()))
     }
 }

@@ -82,6 +82,20 @@ fn several_chunks() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_wide_value_that_no_sample_sees() {
+    let value = |wide: i128| move |row: i128| if row == 1500 { wide } else { row };
+    for encoding in [Encoding::Fl, Encoding::Afl, Encoding::DeltaAfl] {
+        check(
+            &gpu(),
+            &Int32Array::from_iter_values((0..3000).map(value(1 << 20)).map(|x| x as i32)),
+            encoding,
+        );
+        check(&gpu(), &Decimal128Array::from_iter_values((0..3000).map(value(1 << 70))), encoding);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn decimals_widen_chunk_by_chunk() {
     let value = |row: usize| if row == ROW_GROUP_ROWS + 5 { -1 << 100 } else { row as i128 % 1000 };
     let array = Decimal128Array::from_iter_values((0..2 * ROW_GROUP_ROWS + 9).map(value));

@@ -99,7 +99,7 @@ impl<'a> Bench<'a> {
                 Suite::Cascades => self.cascades(),
                 Suite::Strings => self.strings(),
                 Suite::Take => self.take(),
-                Suite::Widths => self.widths(),
+                Suite::Widths => self.widths().and_then(|()| self.wrong_guess()),
                 Suite::Sizes => self.sizes(),
                 Suite::Compilers => self.compilers(),
                 Suite::Files => self.files(),
@@ -246,6 +246,12 @@ impl<'a> Bench<'a> {
             self.encode(&input, &column, Scheme::afl(width), "afl, given")?;
         }
         Ok(())
+    }
+
+    /// The GPU guesses the width of `afl` from a few tiles. Here it is wrong, and packs twice.
+    fn wrong_guess(&mut self) -> Result<()> {
+        let value = |row| if row == 5000 { 1 << 20 } else { noise(row) >> 52 };
+        self.each(&self.integers("12-bit, one wider", 32, value)?, &[Afl])
     }
 
     fn sizes(&mut self) -> Result<()> {
