@@ -9,7 +9,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use bytes::Bytes;
 
-use crate::column::node::{Node, OpenTable, Parser};
+use crate::column::node::{Body, Node, OpenTable, Parser};
 use crate::column::table::Role;
 use crate::decode::{Part, decode};
 use crate::rows::Rows;
@@ -105,6 +105,30 @@ impl Chunk {
     /// Decodes these rows, which must rise. It skips the tiles that have none of them.
     pub fn pick(&self, rows: &[u32]) -> Result<ArrayRef> {
         self.with_picks(rows, |rows| self.read(rows).map(make_array))
+    }
+
+    /// A struct with only these of its fields, which decodes no others.
+    pub fn project(&self, fields: &[usize]) -> Result<Self> {
+        let Opened { origin, offset, data_type, node, decoded_bytes, .. } = &*self.0;
+        self.named(|| match (data_type, &node.body) {
+            (DataType::Struct(all), Body::Children(children))
+                if fields.iter().all(|&field| field < all.len()) =>
+            {
+                let body =
+                    Body::Children(fields.iter().map(|&field| children[field].clone()).collect());
+                Ok(Self(Arc::new(Opened {
+                    origin: origin.clone(),
+                    offset: *offset,
+                    segment: Segment::Resident(self.bytes().clone()),
+                    data_type: DataType::Struct(
+                        fields.iter().map(|&field| all[field].clone()).collect(),
+                    ),
+                    node: Node { len: node.len, validity: node.validity.clone(), body },
+                    decoded_bytes: *decoded_bytes,
+                })))
+            }
+            _ => Err(Error::invalid(format_args!("{data_type} has no fields {fields:?}"))),
+        })
     }
 
     /// Its header, for other back ends. See [`layout`](crate::layout).

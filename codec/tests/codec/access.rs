@@ -157,3 +157,13 @@ fn asking_for_what_is_not_there_is_an_error() {
         );
     }
 }
+
+#[test]
+fn some_fields_of_a_struct() {
+    let field = |name, value| (name, Arc::new(Int8Array::from(vec![value])) as ArrayRef);
+    let array = StructArray::try_from(vec![field("a", 1), field("b", 2), field("c", 3)]).unwrap();
+    let chunk = CompressedColumn::encode(&array, None).unwrap().chunks()[0].clone();
+    let expected = StructArray::try_from(vec![field("c", 3), field("a", 1)]).unwrap();
+    assert_same(&chunk.project(&[2, 0]).unwrap().decode().unwrap(), &expected);
+    assert_eq!(chunk.project(&[3]).unwrap_err().kind(), ErrorKind::InvalidArgument);
+}
