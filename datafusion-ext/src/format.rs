@@ -1,35 +1,49 @@
-//! The planning side: schemas, statistics and the scan's plan node.
+//! The planning side: schemas, statistics and the plan nodes that read and write.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
-use datafusion::common::{Statistics, plan_datafusion_err, plan_err};
+use datafusion::common::{Statistics, not_impl_err, plan_err};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder, FileSource};
-use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::physical_plan::{FileScanConfig, FileSinkConfig, FileSource};
+use datafusion::datasource::sink::DataSinkExec;
+
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore};
 
 use crate::metadata::Metadata;
+use crate::options::Options;
+use crate::plan::FletchScan;
+use crate::sink::FletchSink;
 use crate::source::FletchSource;
 use crate::statistics::file_statistics;
+use crate::{bounds, schema};
 
 /// The [`FileFormat`] of `.fletch` files.
 #[derive(Debug, Default, Clone)]
-#[non_exhaustive]
-pub struct FletchFormat;
+pub struct FletchFormat {
+    pub(crate) options: Options,
+}
 
 impl FletchFormat {
-    /// Creates the format.
+    /// Creates the format, with the default options.
     pub fn new() -> Self {
-        Self
+        Self::default()
+    }
+
+    /// Whether scans apply filters themselves, as they do by default.
+    #[must_use]
+    pub fn with_filter_pushdown(mut self, enabled: bool) -> Self {
+        self.options.pushdown_filters = enabled;
+        self
     }
 }
 
@@ -70,7 +84,7 @@ impl FileFormat for FletchFormat {
             .map_ok(|metadata| metadata.schema)
             .try_collect()
             .await?;
-        merge_schemas(&objects, &schemas).map(Arc::new)
+        schema::merge(&objects, &schemas).map(Arc::new)
     }
 
     async fn infer_stats(
@@ -95,44 +109,26 @@ impl FileFormat for FletchFormat {
         };
         let cache = state.runtime_env().cache_manager.get_file_metadata_cache();
         let source = Arc::new(source.clone().with_metadata_cache(cache));
-        let config = FileScanConfigBuilder::from(config).with_source(source);
-        Ok(DataSourceExec::from_data_source(config.build()))
+        Ok(FletchScan::exec(bounds::hide(config).with_source(source).build()))
+    }
+
+    async fn create_writer_physical_plan(
+        &self,
+        input: Arc<dyn ExecutionPlan>,
+        _state: &dyn Session,
+        config: FileSinkConfig,
+        order: Option<LexRequirement>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if config.insert_op != InsertOp::Append {
+            return not_impl_err!("{} a table of Fletch files", config.insert_op);
+        }
+        let sink = FletchSink::try_new(config, &self.options)?;
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order)))
     }
 
     fn file_source(&self, table_schema: TableSchema) -> Arc<dyn FileSource> {
-        Arc::new(FletchSource::new(table_schema))
+        Arc::new(
+            FletchSource::new(table_schema).with_filter_pushdown(self.options.pushdown_filters),
+        )
     }
-}
-
-/// Unites the files' columns by name. One that some file lacks is null there, so it is nullable.
-///
-/// Schema metadata describes a file and not the table, so it is left out, as for Parquet.
-fn merge_schemas(objects: &[&ObjectMeta], schemas: &[SchemaRef]) -> Result<Schema> {
-    let mut columns: Vec<(Field, usize)> = Vec::new();
-    let mut positions = HashMap::new();
-    for (object, schema) in objects.iter().zip(schemas) {
-        for (index, field) in schema.fields().iter().enumerate() {
-            let conflict = |cause: &dyn std::fmt::Display| {
-                plan_datafusion_err!("{}: column {:?}: {cause}", object.location, field.name())
-            };
-            let (position, last_seen) = positions.entry(field.name()).or_insert_with(|| {
-                columns.push((field.as_ref().clone(), 0));
-                (columns.len() - 1, (&object.location, index))
-            });
-            if last_seen.0 == &object.location && last_seen.1 != index {
-                return Err(conflict(&"SQL cannot tell two columns of this name apart"));
-            }
-            *last_seen = (&object.location, index);
-            let (merged, files) = &mut columns[*position];
-            if merged != field.as_ref() {
-                merged.try_merge(field).map_err(|error| conflict(&error))?;
-            }
-            *files += 1;
-        }
-    }
-    let fields = columns.into_iter().map(|(field, files)| {
-        let nullable = field.is_nullable() || files < schemas.len();
-        field.with_nullable(nullable)
-    });
-    Ok(Schema::new(fields.collect::<Vec<_>>()))
 }

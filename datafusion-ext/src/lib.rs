@@ -1,34 +1,43 @@
 //! Fletch files as a DataFusion file format.
 //!
-//! [`FletchFormat`] plugs into a `ListingTable`, so a table can be a file, a folder or a glob on
-//! any object store:
+//! After [`register`], SQL reads and writes Fletch files on any object store:
 //!
 //! ```no_run
-//! use std::sync::Arc;
-//!
-//! use datafusion::datasource::listing::ListingOptions;
 //! use datafusion::prelude::SessionContext;
-//! use fletch_datafusion::FletchFormat;
 //!
 //! # async fn example() -> datafusion::error::Result<()> {
 //! let ctx = SessionContext::new();
-//! let options = ListingOptions::new(Arc::new(FletchFormat::new()));
-//! ctx.register_listing_table("trips", "trips/", options, None, None).await?;
+//! fletch_datafusion::register(&ctx)?;
+//! ctx.sql("CREATE EXTERNAL TABLE trips STORED AS FLETCH LOCATION 'trips/'").await?;
 //! ctx.sql("SELECT city, avg(fare) FROM trips GROUP BY city").await?.show().await?;
 //! # Ok(())
 //! # }
 //! ```
 
+mod bind;
+mod bounds;
+mod evaluate;
+mod fetch;
+mod filter;
 mod format;
 mod metadata;
+mod metrics;
 mod opener;
+mod options;
+mod plan;
 mod scan;
+mod schema;
+mod selection;
+mod session;
+mod sink;
 mod source;
 mod statistics;
 
 use datafusion::error::DataFusionError;
 
 pub use format::FletchFormat;
+pub use selection::RowSelection;
+pub use session::register;
 pub use source::FletchSource;
 
 /// Keeps the codec's error whole, so that callers can downcast to it.

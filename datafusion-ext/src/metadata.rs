@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::HashMap;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::cache::cache_manager::{
     CachedFileMetadataEntry, FileMetadata, FileMetadataCache,
 };
 use fletch_codec::Footer;
+use futures::TryFutureExt;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::external;
@@ -49,7 +50,10 @@ impl Metadata {
 
     async fn fetch(store: &dyn ObjectStore, object: &ObjectMeta) -> Result<Self> {
         let (name, size) = (object.location.as_ref(), object.size);
-        let last = |len: u64| store.get_range(&object.location, size.saturating_sub(len)..size);
+        let last = |len: u64| {
+            let reply = store.get_range(&object.location, size.saturating_sub(len)..size);
+            reply.map_err(|error| DataFusionError::from(error).context(format!("reading {name}")))
+        };
 
         let mut tail = last(TAIL_GUESS).await?;
         let needed = Footer::tail_len(name, &tail).map_err(external)? as u64;

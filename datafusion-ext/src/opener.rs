@@ -1,87 +1,138 @@
-//! Fits the table's columns to one file, and picks the row groups that a partition reads.
+//! Sets up the scan of one file, or of the part of it that a partition reads.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::exec_err;
 use datafusion::datasource::listing::{FileRange, PartitionedFile};
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener};
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::execution::cache::cache_manager::FileMetadataCache;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_expr::utils::reassign_expr_columns;
 use datafusion::physical_expr_adapter::PhysicalExprAdapterFactory;
-use datafusion::physical_plan::metrics::Count;
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use datafusion::physical_expr_adapter::rewrite::rewrite_input_file_name_in_projection;
+use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 
-use crate::external;
+use crate::bind::{Binder, Expr, columns_of};
+use crate::evaluate::Evaluator;
+use crate::fetch::Fetcher;
+use crate::filter::{Filter, Pruner};
 use crate::metadata::Metadata;
+use crate::metrics::Metrics;
 use crate::scan::Scan;
+use crate::{RowSelection, external};
 
 #[derive(Clone)]
 pub(crate) struct FletchOpener {
     pub(crate) store: Arc<dyn ObjectStore>,
+    pub(crate) is_local: bool,
     pub(crate) cache: Option<Arc<FileMetadataCache>>,
     pub(crate) adapters: Arc<dyn PhysicalExprAdapterFactory>,
-    /// The table's schema, without partition columns.
-    pub(crate) table_schema: SchemaRef,
-    /// The columns of `table_schema` to produce.
-    pub(crate) columns: ProjectionExprs,
+    pub(crate) table_schema: TableSchema,
+    pub(crate) projection: ProjectionExprs,
+    /// That of the projection's results.
+    pub(crate) schema: SchemaRef,
+    pub(crate) filters: Vec<Expr>,
     pub(crate) batch_rows: usize,
-    pub(crate) bytes_scanned: Count,
+    pub(crate) memory: Arc<MemoryReservation>,
+    pub(crate) metrics: Metrics,
 }
 
 impl FileOpener for FletchOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let this = self.clone();
-        let object = file.object_meta;
-        let context = format!("opening {}", object.location);
+        let context = format!("opening {}", file.object_meta.location);
         let open = async move {
-            let Metadata { footer, schema } =
-                Metadata::load(this.store.as_ref(), &object, this.cache.as_deref()).await?;
-
-            // The adapter finds columns by name, casts them, and makes missing ones null.
-            let adapter = this.adapters.create(this.table_schema, schema.clone())?;
-            let adapted = this.columns.try_map_exprs(|expr| adapter.rewrite(expr))?;
-            let indices = adapted.column_indices();
-            let stored = Arc::new(schema.project(&indices)?);
-            let projector = adapted
-                .try_map_exprs(|expr| reassign_expr_columns(expr, &stored))?
-                .make_projector(&stored)?;
-
-            let columns = indices.iter().map(|&index| footer.column(index));
-            let scan = Scan {
-                columns: columns.collect::<Result<_, _>>().map_err(external)?,
-                schema: stored,
-                store: this.store,
-                path: object.location,
-                batch_rows: this.batch_rows,
-                bytes_scanned: this.bytes_scanned,
-            };
-            let row_groups = owned_row_groups(footer.row_groups(), object.size, file.range);
-            let batches = scan.into_stream(row_groups);
-            Result::<_>::Ok(batches.map(move |batch| projector.project_batch(&batch?)).boxed())
+            let metadata =
+                Metadata::load(this.store.as_ref(), &file.object_meta, this.cache.as_deref()).await;
+            let scan = metadata.and_then(|metadata| this.scan(file, metadata));
+            Ok(scan.map_err(|error| error.context(context))?.into_stream().boxed())
         };
-        Ok(open.map_err(|error| error.context(context)).boxed())
+        Ok(open.boxed())
     }
 }
 
-/// The number and row count of each row group that belongs to `range`.
+impl FletchOpener {
+    fn scan(self, file: PartitionedFile, Metadata { footer, schema }: Metadata) -> Result<Scan> {
+        let selection = file.extension::<RowSelection>().map(|selection| selection.0.clone());
+        if let Some(selection) =
+            selection.as_ref().filter(|selection| selection.len() as u64 != footer.num_rows())
+        {
+            return exec_err!(
+                "the row selection has {} rows, and the file {}",
+                selection.len(),
+                footer.num_rows()
+            );
+        }
+        let names =
+            self.table_schema.table_partition_cols().iter().map(|field| field.name().clone());
+        let adapter = self
+            .adapters
+            .create(Arc::clone(self.table_schema.file_schema()), Arc::clone(&schema))?;
+        let binder = Binder::new(names.zip(file.partition_values).collect(), adapter, &schema);
+
+        let object = file.object_meta;
+        let projection =
+            rewrite_input_file_name_in_projection(self.projection, object.location.as_ref())?;
+        let projection =
+            projection.expr_iter().map(|expr| binder.bind(expr)).collect::<Result<Vec<_>>>()?;
+        let filters = self
+            .filters
+            .iter()
+            .map(|expr| binder.bind(Arc::clone(expr)))
+            .collect::<Result<Vec<_>>>()?;
+        let stored = columns_of(projection.iter().chain(&filters))
+            .into_iter()
+            .filter(|&index| index < footer.num_columns());
+        let columns = stored.map(|index| Ok((index, footer.column(index).map_err(external)?)));
+
+        let ends = footer.row_groups().iter().scan(0, |end, &rows| {
+            *end += u64::from(rows);
+            Some(*end)
+        });
+        let first_rows: Vec<_> = std::iter::once(0).chain(ends).collect();
+        let row_groups = owned_row_groups(&first_rows, object.size, file.range);
+        Ok(Scan {
+            fetcher: Fetcher {
+                store: self.store,
+                is_local: self.is_local,
+                path: object.location,
+                columns: columns.collect::<Result<_>>()?,
+                memory: self.memory.new_empty(),
+                metrics: self.metrics.clone(),
+            },
+            projection: Evaluator::new(projection, binder.schema())?,
+            filter: (!filters.is_empty()).then(|| {
+                (Filter::new(binder, self.filters), Pruner::new(footer, row_groups.clone()))
+            }),
+            row_groups,
+            first_rows,
+            selection,
+            schema: self.schema,
+            batch_rows: self.batch_rows,
+            metrics: self.metrics,
+        })
+    }
+}
+
+/// The row groups that belong to `range`, given each one's first row and then the number of rows.
 ///
 /// DataFusion splits a file into byte ranges. A row group belongs to the range in which its middle
 /// row would lie if all rows were the same size: exactly one, and partitions get equal shares.
-fn owned_row_groups(rows: &[u32], size: u64, range: Option<FileRange>) -> Vec<(usize, usize)> {
-    let total: u128 = rows.iter().map(|&rows| u128::from(rows)).sum();
-    let mut start = 0;
-    let mut owned = Vec::new();
-    for (row_group, &rows) in rows.iter().enumerate().filter(|(_, rows)| **rows > 0) {
-        let middle = (start + u128::from(rows / 2)) * u128::from(size) / total;
-        start += u128::from(rows);
-        if range.as_ref().is_none_or(|range| range.contains(middle as i64)) {
-            owned.push((row_group, rows as usize));
-        }
-    }
-    owned
+fn owned_row_groups(first_rows: &[u64], size: u64, range: Option<FileRange>) -> Range<usize> {
+    let groups = first_rows.len() - 1;
+    let Some(range) = range else { return 0..groups };
+    let middle = |rows: &[u64]| {
+        u128::from(rows[0].midpoint(rows[1])) * u128::from(size)
+            / u128::from(first_rows[groups].max(1))
+    };
+    let before =
+        |offset: i64| first_rows.windows(2).filter(|rows| (middle(rows) as i64) < offset).count();
+    before(range.start)..before(range.end)
 }
 
 #[cfg(test)]
@@ -90,12 +141,12 @@ mod tests {
 
     #[test]
     fn any_split_gives_each_row_group_to_one_range() {
-        let rows = [1024, 1, 4096, 4096, 7];
-        let whole = owned_row_groups(&rows, 50, None);
-        assert_eq!(whole, [(0, 1024), (1, 1), (2, 4096), (3, 4096), (4, 7)]);
+        let first_rows = [0, 1024, 1025, 5121, 9217, 9218];
+        assert_eq!(owned_row_groups(&first_rows, 50, None), 0..5);
         for cut in 0..=50 {
-            let part = |start, end| owned_row_groups(&rows, 50, Some(FileRange { start, end }));
-            assert_eq!([part(0, cut), part(cut, 50)].concat(), whole);
+            let part =
+                |start, end| owned_row_groups(&first_rows, 50, Some(FileRange { start, end }));
+            assert!(part(0, cut).chain(part(cut, 50)).eq(0..5));
         }
     }
 }

@@ -1,103 +1,169 @@
-//! Reads row groups from an object store, one ahead of the decoder.
+//! Turns row groups into batches: prune, fetch one ahead, filter, and decode what is left.
 
-use std::collections::HashMap;
-use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
-use bytes::Bytes;
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::error::{DataFusionError, Result};
-use datafusion::physical_plan::metrics::Count;
-use fletch_codec::{Chunk, ColumnReader};
-use futures::{Stream, TryStreamExt, stream};
-use object_store::ObjectStore;
-use object_store::path::Path;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
+use fletch_codec::ZONE_ROWS;
+use futures::{Stream, stream};
 
-use crate::external;
+use crate::evaluate::{Evaluator, RowGroup, Rows, batch};
+use crate::fetch::{Fetcher, Request};
+use crate::filter::{Filter, Pruner, Window};
+use crate::metrics::Metrics;
 
-/// A request in flight. Dropping it, as a cancelled query does, aborts it.
-type Fetch = SpawnedTask<Result<HashMap<Range<u64>, Bytes>>>;
-
-/// Some columns of one file.
+/// Some consecutive row groups of one file.
 pub(crate) struct Scan {
-    pub(crate) store: Arc<dyn ObjectStore>,
-    pub(crate) path: Path,
-    pub(crate) columns: Vec<ColumnReader>,
-    /// The fields of `columns`.
+    pub(crate) fetcher: Fetcher,
+    /// Those that have not been requested yet.
+    pub(crate) row_groups: Range<usize>,
+    /// The first row of each of the file's row groups, and then the number of rows.
+    pub(crate) first_rows: Vec<u64>,
+    pub(crate) filter: Option<(Filter, Pruner)>,
+    /// A bit for each row of the file.
+    pub(crate) selection: Option<BooleanBuffer>,
+    pub(crate) projection: Evaluator,
     pub(crate) schema: SchemaRef,
     pub(crate) batch_rows: usize,
-    pub(crate) bytes_scanned: Count,
+    pub(crate) metrics: Metrics,
+}
+
+/// The row group being read.
+struct Current {
+    number: usize,
+    group: RowGroup,
+    /// The rows that have not been filtered yet.
+    rest: Range<usize>,
+    /// The rows that have passed, and have not been decoded yet.
+    passed: Vec<u32>,
+    _memory: MemoryReservation,
 }
 
 impl Scan {
-    /// Decodes the given row groups, each a number and a row count, a batch at a time.
-    pub(crate) fn into_stream(
-        self,
-        row_groups: Vec<(usize, usize)>,
-    ) -> impl Stream<Item = Result<RecordBatch>> + Send {
-        let state = (self, row_groups.into_iter().peekable(), None);
-        stream::try_unfold(state, |(mut scan, mut rest, ahead)| async move {
-            let Some((row_group, rows)) = rest.next() else {
-                return Result::<_>::Ok(None);
-            };
-            let fetch = ahead.unwrap_or_else(|| scan.fetch(row_group));
-            let chunks = scan.open(row_group, fetch).await?;
-            // Only now do the readers know which of the next chunks' tables they already hold.
-            let ahead = rest.peek().map(|&(next, _)| scan.fetch(next));
-            let batches = stream::iter(scan.decode(chunks, rows));
-            Ok(Some((batches, (scan, rest, ahead))))
-        })
-        .try_flatten()
-    }
-
-    fn fetch(&self, row_group: usize) -> Fetch {
-        let columns = self.columns.iter();
-        let mut ranges: Vec<_> = columns.flat_map(|c| c.ranges(row_group)).collect();
-        ranges.sort_unstable_by_key(|range| range.start);
-        let (store, path) = (Arc::clone(&self.store), self.path.clone());
-        let bytes_scanned = self.bytes_scanned.clone();
-        SpawnedTask::spawn(async move {
-            if ranges.is_empty() {
-                return Ok(HashMap::new());
-            }
-            let parts = store
-                .get_ranges(&path, &ranges)
-                .await
-                .map_err(|error| DataFusionError::from(error).context(format!("reading {path}")))?;
-            bytes_scanned.add(parts.iter().map(Bytes::len).sum());
-            Ok(ranges.into_iter().zip(parts).collect())
-        })
-    }
-
-    async fn open(&mut self, row_group: usize, fetch: Fetch) -> Result<Vec<Chunk>> {
-        let fetched = fetch.join_unwind().await;
-        let parts = fetched.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
-        let part = |range: Range<u64>| {
-            let missing = || io::Error::other(format!("bytes {range:?} were not fetched"));
-            parts.get(&range).cloned().ok_or_else(missing)
-        };
-        self.columns
-            .iter_mut()
-            .map(|column| column.open(row_group, part).map_err(external))
-            .collect()
-    }
-
     /// Each batch is decoded when it is asked for, so it is still in cache for the next operator.
-    fn decode(
-        &self,
-        chunks: Vec<Chunk>,
-        rows: usize,
-    ) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
-        let (schema, batch_rows) = (Arc::clone(&self.schema), self.batch_rows);
-        (0..rows).step_by(batch_rows).map(move |offset| {
-            let len = batch_rows.min(rows - offset);
-            let arrays = chunks.iter().map(|chunk| chunk.slice(offset, len));
-            let arrays = arrays.collect::<Result<_, _>>().map_err(external)?;
-            let options = RecordBatchOptions::new().with_row_count(Some(len));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+    pub(crate) fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> + Send {
+        let state = (self, None::<Current>, None::<Request>);
+        stream::try_unfold(state, |(mut scan, mut current, mut ahead)| async move {
+            loop {
+                if let Some(batch) =
+                    current.as_mut().map(|current| scan.next_batch(current)).transpose()?.flatten()
+                {
+                    return Ok(Some((batch, (scan, current, ahead))));
+                }
+                drop(current);
+                let Some(request) =
+                    ahead.map_or_else(|| scan.request_next(), |ahead| Ok(Some(ahead)))?
+                else {
+                    return Ok(None);
+                };
+                current = Some(scan.open(request).await?);
+                // With too little memory to read ahead, the request is made again when it is due.
+                ahead = scan.request_next().ok().flatten();
+            }
         })
     }
+
+    fn rows_of(&self, row_group: usize) -> Range<usize> {
+        self.first_rows[row_group] as usize..self.first_rows[row_group + 1] as usize
+    }
+
+    /// Requests the next row group that may have a row to return.
+    fn request_next(&mut self) -> Result<Option<Request>> {
+        if let Some((filter, pruner)) = &mut self.filter {
+            let _timer = self.metrics.filter_time.timer();
+            filter.prune(pruner)?;
+        }
+        for number in self.row_groups.clone() {
+            let rows = self.rows_of(number);
+            let is_needed = !rows.is_empty()
+                && self
+                    .filter
+                    .as_ref()
+                    .is_none_or(|(_, pruner)| pruner.kept(number).contains(&true))
+                && self
+                    .selection
+                    .as_ref()
+                    .is_none_or(|all| all.slice(rows.start, rows.len()).count_set_bits() > 0);
+            let request = is_needed.then(|| self.fetcher.request(number)).transpose()?;
+            self.row_groups.start = number + 1;
+            if request.is_some() {
+                return Ok(request);
+            }
+            self.metrics.rows_pruned.add(rows.len());
+        }
+        Ok(None)
+    }
+
+    async fn open(&mut self, request: Request) -> Result<Current> {
+        let number = request.row_group;
+        let (chunks, _memory) = self.fetcher.open(request).await?;
+        let group = RowGroup { first_row: self.first_rows[number], chunks };
+        Ok(Current {
+            number,
+            group,
+            rest: 0..self.rows_of(number).len(),
+            passed: Vec::new(),
+            _memory,
+        })
+    }
+
+    /// Gathers the rows that pass until they fill a batch, so that each is decoded once and never copied.
+    fn next_batch(&mut self, current: &mut Current) -> Result<Option<RecordBatch>> {
+        if self.filter.is_none() && self.selection.is_none() {
+            let rows = take_front(&mut current.rest, self.batch_rows);
+            return (!rows.is_empty())
+                .then(|| self.decode(&current.group, Rows::Span(rows)))
+                .transpose();
+        }
+        while current.passed.len() < self.batch_rows && !current.rest.is_empty() {
+            let rows = take_front(&mut current.rest, ZONE_ROWS);
+            let Some(window) = self.filter_zone(current, rows)? else { continue };
+            if window.is_whole() && window.count == self.batch_rows && current.passed.is_empty() {
+                return self.decode(&current.group, Rows::Span(window.rows)).map(Some);
+            }
+            window.list(&mut current.passed);
+        }
+        let count = current.passed.len().min(self.batch_rows);
+        let batch =
+            (count > 0).then(|| self.decode(&current.group, Rows::Picks(&current.passed[..count])));
+        current.passed.drain(..count);
+        batch.transpose()
+    }
+
+    /// `None` if the zone is pruned.
+    fn filter_zone(&mut self, current: &Current, rows: Range<usize>) -> Result<Option<Window>> {
+        let _timer = self.metrics.filter_time.timer();
+        if self
+            .filter
+            .as_ref()
+            .is_some_and(|(_, pruner)| !pruner.kept(current.number)[rows.start / ZONE_ROWS])
+        {
+            self.metrics.rows_pruned.add(rows.len());
+            return Ok(None);
+        }
+        let selected = match &self.selection {
+            Some(all) => all.slice(current.group.first_row as usize + rows.start, rows.len()),
+            None => BooleanBuffer::new_set(rows.len()),
+        };
+        let mut window = Window::new(rows, selected);
+        if let Some((filter, _)) = &mut self.filter {
+            filter.apply(&current.group, &mut window)?;
+        }
+        self.metrics.rows_filtered.add(window.rows.len() - window.count);
+        Ok(Some(window))
+    }
+
+    fn decode(&self, group: &RowGroup, rows: Rows) -> Result<RecordBatch> {
+        let _timer = self.metrics.decode_time.timer();
+        batch(&self.schema, self.projection.evaluate(group, &rows)?, rows.len())
+    }
+}
+
+fn take_front(rows: &mut Range<usize>, most: usize) -> Range<usize> {
+    let front = rows.start..rows.start + rows.len().min(most);
+    rows.start = front.end;
+    front
 }

@@ -4,18 +4,26 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::config::ConfigOptions;
 use datafusion::datasource::physical_plan::{FileOpener, FileScanConfig, FileSource};
-use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::execution::cache::cache_manager::FileMetadataCache;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, UnboundedMemoryPool};
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{conjunction_opt, split_conjunction};
 use datafusion::physical_expr_adapter::DefaultPhysicalExprAdapterFactory;
-use datafusion::physical_plan::apply_expression_roots;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
+
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{DisplayFormatType, apply_expression_roots};
 use object_store::ObjectStore;
 
+use crate::bind::Expr;
+
+use crate::filter::is_sound;
+use crate::metrics::Metrics;
 use crate::opener::FletchOpener;
 
 /// DataFusion's own default, which it replaces with the session's before it runs a scan.
@@ -23,13 +31,19 @@ const DEFAULT_BATCH_ROWS: usize = 8192;
 
 /// The [`FileSource`] of Fletch files, for table providers that plan their own scans.
 ///
-/// It reads only the projected columns, and splits a file among partitions by row group.
+/// It reads only the columns that a query uses, splits a file among partitions by row group, skips
+/// zones on their statistics, and filters the rest before it decodes them.
 #[derive(Clone)]
 pub struct FletchSource {
     table_schema: TableSchema,
-    projection: SplitProjection,
+    projection: ProjectionExprs,
+    /// Conjuncts, on the table's schema.
+    filters: Vec<Expr>,
+
+    filter_pushdown: bool,
     batch_rows: usize,
     cache: Option<Arc<FileMetadataCache>>,
+    pool: Arc<dyn MemoryPool>,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -37,11 +51,16 @@ impl FletchSource {
     /// Creates a source that reads every column of `table_schema`.
     pub fn new(table_schema: impl Into<TableSchema>) -> Self {
         let table_schema = table_schema.into();
+        let all = table_schema.table_schema();
         Self {
-            projection: SplitProjection::unprojected(&table_schema),
+            projection: ProjectionExprs::from_indices(&Vec::from_iter(0..all.fields().len()), all),
             table_schema,
+            filters: Vec::new(),
+
+            filter_pushdown: true,
             batch_rows: DEFAULT_BATCH_ROWS,
             cache: None,
+            pool: Arc::new(UnboundedMemoryPool::default()),
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
@@ -51,13 +70,24 @@ impl FletchSource {
         self.cache = Some(cache);
         self
     }
+
+    /// Whether the scan accepts filters, as it does by default. Answers are the same either way.
+    pub fn with_filter_pushdown(mut self, filter_pushdown: bool) -> Self {
+        self.filter_pushdown = filter_pushdown;
+        self
+    }
+
+    pub(crate) fn with_pool(mut self, pool: &Arc<dyn MemoryPool>) -> Self {
+        self.pool = Arc::clone(pool);
+        self
+    }
 }
 
 impl fmt::Debug for FletchSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FletchSource")
-            .field("projection", &self.projection.source)
-            .field("batch_rows", &self.batch_rows)
+            .field("projection", &self.projection)
+            .field("filters", &self.filters)
             .finish_non_exhaustive()
     }
 }
@@ -69,18 +99,22 @@ impl FileSource for FletchSource {
         config: &FileScanConfig,
         partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
-        let file_schema = self.table_schema.file_schema();
         let adapters = config.expr_adapter_factory.clone();
-        let opener = FletchOpener {
+        Ok(Arc::new(FletchOpener {
             store,
+            is_local: config.object_store_url == ObjectStoreUrl::local_filesystem(),
             cache: self.cache.clone(),
             adapters: adapters.unwrap_or_else(|| Arc::new(DefaultPhysicalExprAdapterFactory)),
-            table_schema: Arc::clone(file_schema),
-            columns: ProjectionExprs::from_indices(&self.projection.file_indices, file_schema),
+            table_schema: self.table_schema.clone(),
+            projection: self.projection.clone(),
+            schema: Arc::new(self.projection.project_schema(self.table_schema.table_schema())?),
+            filters: self.filters.clone(),
             batch_rows: self.batch_rows,
-            bytes_scanned: MetricBuilder::new(&self.metrics).counter("bytes_scanned", partition),
-        };
-        ProjectionOpener::try_new(self.projection.clone(), Arc::new(opener), file_schema)
+            memory: Arc::new(
+                MemoryConsumer::new(format!("FletchScan[{partition}]")).register(&self.pool),
+            ),
+            metrics: Metrics::new(&self.metrics, partition),
+        }))
     }
 
     fn table_schema(&self) -> &TableSchema {
@@ -92,18 +126,44 @@ impl FileSource for FletchSource {
     }
 
     fn projection(&self) -> Option<&ProjectionExprs> {
-        Some(&self.projection.source)
+        Some(&self.projection)
     }
 
     fn try_pushdown_projection(
         &self,
         projection: &ProjectionExprs,
     ) -> Result<Option<Arc<dyn FileSource>>> {
-        let merged = self.projection.source.try_merge(projection)?;
         Ok(Some(Arc::new(Self {
-            projection: SplitProjection::new(self.table_schema.file_schema(), &merged),
+            projection: self.projection.try_merge(projection)?,
             ..self.clone()
         })))
+    }
+
+    fn filter(&self) -> Option<Expr> {
+        conjunction_opt(self.filters.iter().cloned())
+    }
+
+    fn try_pushdown_filters(
+        &self,
+        filters: Vec<Expr>,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        let accepts = |filter: &Expr| {
+            self.filter_pushdown && is_sound(filter, self.table_schema.table_schema())
+        };
+        let answers = filters
+            .iter()
+            .map(|filter| if accepts(filter) { PushedDown::Yes } else { PushedDown::No });
+        let answers = FilterPushdownPropagation::with_parent_pushdown_result(answers.collect());
+        let mut source = self.clone();
+        source.filters.extend(
+            filters.iter().filter(|filter| accepts(filter)).flat_map(split_conjunction).cloned(),
+        );
+        if source.filters.len() == self.filters.len() {
+            return Ok(answers);
+        }
+
+        Ok(answers.with_updated_node(Arc::new(source)))
     }
 
     fn metrics(&self) -> &ExecutionPlanMetricsSet {
@@ -114,10 +174,19 @@ impl FileSource for FletchSource {
         "fletch"
     }
 
+    fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.filter(), format) {
+            (None, _) => Ok(()),
+            (Some(filter), DisplayFormatType::TreeRender) => writeln!(f, "predicate={filter}"),
+            (Some(filter), _) => write!(f, ", predicate={filter}"),
+        }
+    }
+
     fn apply_expressions(
         &self,
-        f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+        f: &mut dyn FnMut(&Expr) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        apply_expression_roots(self.projection.source.iter(), f)
+        let projected = self.projection.iter().map(|projected| &projected.expr);
+        apply_expression_roots(self.filters.iter().chain(projected), f)
     }
 }

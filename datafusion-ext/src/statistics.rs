@@ -1,14 +1,12 @@
-//! Turns a footer's statistics into the planner's: rows, nulls and sizes.
-//!
-//! Bounds are withheld, because DataFusion carries them through casts that do not keep order. From
-//! exact bounds of 5 and 100, it answers that the least value as text is "5". From inexact ones, it
-//! fails to plan a filter above that cast.
+//! Turns a footer's statistics into the planner's.
 
 use std::collections::HashMap;
 
+use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::compute::{SortOptions, sort_to_indices};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, Statistics};
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::error::Result;
 use fletch_codec::Footer;
 
@@ -28,7 +26,7 @@ pub(crate) fn file_statistics(metadata: &Metadata, table: &Schema) -> Result<Sta
         .iter()
         .map(|field| match stored.get(field.name()) {
             Some(&(index, data_type)) if data_type == field.data_type() => {
-                column_statistics(footer, index, data_type).map_err(external)
+                column_statistics(footer, index, data_type)
             }
             // What a missing or retyped column holds is up to the table's expression adapter.
             _ => Ok(ColumnStatistics::new_unknown()),
@@ -46,16 +44,39 @@ fn column_statistics(
     footer: &Footer,
     index: usize,
     data_type: &DataType,
-) -> fletch_codec::Result<ColumnStatistics> {
+) -> Result<ColumnStatistics> {
     let rows = footer.num_rows() as usize;
-    let stored = footer.statistics(index)?;
+    let stored = footer.statistics(index).map_err(external)?;
+    let nulls = stored.null_counts.values().iter().sum::<u64>() as usize;
     let mut column = ColumnStatistics::new_unknown();
+    column.null_count = Precision::Exact(nulls);
     column.byte_size = match data_type.primitive_width() {
         Some(width) => Precision::Exact(rows * width),
         None => {
-            Precision::Inexact(rows * ROW_OVERHEAD + footer.column(index)?.stored_bytes() as usize)
+            let bytes = footer.column(index).map_err(external)?.stored_bytes();
+            Precision::Inexact(rows * ROW_OVERHEAD + bytes as usize)
         }
     };
-    column.null_count = Precision::Exact(stored.null_counts.values().iter().sum::<u64>() as usize);
+
+    // DataFusion takes sorted files whose bounds don't overlap to be sorted when read one after
+    // another, which nulls would make untrue. Floats are left out because the footer orders -0.0
+    // below 0.0, and DataFusion compares them as equal.
+    let plain_order = data_type.is_integer()
+        || data_type.is_decimal()
+        || data_type.is_string()
+        || matches!(data_type, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..));
+    if plain_order && rows > 0 && nulls == 0 && stored.mins.null_count() == 0 {
+        let extreme = |bounds: &ArrayRef, descending| -> Result<_> {
+            let options = SortOptions { descending, nulls_first: false };
+            let row_group = sort_to_indices(bounds, Some(options), Some(1))?.value(0) as usize;
+            let bound = ScalarValue::try_from_array(bounds, row_group)?;
+            Ok(match stored.exact.value(row_group) {
+                true => Precision::Exact(bound),
+                false => Precision::Inexact(bound),
+            })
+        };
+        column.min_value = extreme(&stored.mins, false)?;
+        column.max_value = extreme(&stored.maxes, true)?;
+    }
     Ok(column)
 }

@@ -3,6 +3,10 @@
 #![cfg(test)]
 
 mod files;
+mod predicates;
+mod pushdown;
 mod round_trip;
 mod scan;
 mod sql;
+mod statements;
+mod store;

@@ -16,11 +16,11 @@ use crate::sql::{answer, register, session};
 
 const ROWS: i64 = 12 * 1024;
 
-fn table<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
+pub(crate) fn table<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
 }
 
-fn numbers() -> RecordBatch {
+pub(crate) fn numbers() -> RecordBatch {
     let text = (0..ROWS).map(|row| format!("group {}", row * row % 101));
     table([
         ("id", Arc::new(Int64Array::from_iter_values(0..ROWS))),
@@ -28,20 +28,20 @@ fn numbers() -> RecordBatch {
     ])
 }
 
-fn write(dir: &TempDir, name: &str, table: &RecordBatch) -> Vec<u8> {
+pub(crate) fn write(dir: &TempDir, name: &str, table: &RecordBatch) -> Vec<u8> {
     let options = WriteOptions::default().with_row_group_rows(1024);
     let bytes = to_fletch(table, options, usize::MAX).unwrap();
     fs::write(dir.path().join(name), &bytes).unwrap();
     bytes
 }
 
-async fn open(dir: &TempDir) -> SessionContext {
+pub(crate) async fn open(dir: &TempDir) -> SessionContext {
     let ctx = session();
-    register(&ctx, dir.path(), &[]).await.unwrap();
+    register(&ctx, dir.path(), true).await.unwrap();
     ctx
 }
 
-async fn plan(ctx: &SessionContext, query: &str) -> Arc<dyn ExecutionPlan> {
+pub(crate) async fn plan(ctx: &SessionContext, query: &str) -> Arc<dyn ExecutionPlan> {
     ctx.sql(query).await.unwrap().create_physical_plan().await.unwrap()
 }
 
@@ -65,14 +65,16 @@ async fn partitions_share_a_file_and_fetch_only_the_projected_column() {
 }
 
 #[tokio::test]
-async fn counts_come_from_the_footer() {
+async fn counts_and_extremes_come_from_the_footer() {
     let dir = TempDir::new().unwrap();
     write(&dir, "t.fletch", &numbers());
     let ctx = open(&dir).await;
-    let query = "SELECT count(*), count(text) FROM t";
+    let query = "SELECT count(*), count(text), min(text), max(id) FROM t";
     let plan = displayable(plan(&ctx, query).await.as_ref()).indent(false).to_string();
     assert!(!plan.contains("DataSourceExec"), "{plan}");
-    assert_eq!(answer(&ctx, query).await.unwrap().matches("12288").count(), 2);
+    let memory = session();
+    memory.register_batch("t", numbers()).unwrap();
+    assert_eq!(answer(&ctx, query).await.unwrap(), answer(&memory, query).await.unwrap());
 }
 
 /// These tempt the planner to trust bounds through casts, or to miss nulls outside a validity mask.
@@ -102,6 +104,13 @@ async fn statistics_never_change_an_answer() {
         "SELECT v FROM (SELECT CAST(digits AS INT) AS v FROM t LIMIT 9) WHERE v >= 5 ORDER BY v",
         "SELECT seven, n FROM t WHERE seven = 7 OR n > 0 ORDER BY seven, n",
         "SELECT min(x), max(x) FROM t",
+        "SELECT min(n), max(digits) FROM t",
+        "SELECT min(n), max(n), count(*) FROM t WHERE n > 5 AND n < 100",
+        "SELECT min(n), max(n) FROM (SELECT n FROM t ORDER BY digits LIMIT 1)",
+        "SELECT min(b.n), count(b.n) FROM t a LEFT JOIN t b ON a.n = b.n + 11",
+        "SELECT max(s) FROM (SELECT n AS s FROM t UNION ALL SELECT digits FROM t WHERE n = 5)",
+        "SELECT max(s) FROM (SELECT CAST(n AS VARCHAR) AS s FROM t UNION ALL SELECT digits FROM t)",
+        "SELECT (SELECT min(s) FROM (SELECT CAST(n AS VARCHAR) AS s FROM t)), max(n) FROM t",
         "SELECT count(label) FROM t",
         "SELECT count(blank) FROM t",
         "SELECT count(runs) FROM t",
@@ -116,7 +125,7 @@ async fn a_replaced_file_is_not_read_through_its_old_footer() {
     let dir = TempDir::new().unwrap();
     write(&dir, "t.fletch", &numbers());
     let ctx = session();
-    register(&ctx, &dir.path().join("t.fletch"), &[]).await.unwrap();
+    register(&ctx, &dir.path().join("t.fletch"), true).await.unwrap();
     let query = "SELECT count(*), sum(id) FROM t";
     assert!(answer(&ctx, query).await.unwrap().contains("75491328"));
     write(&dir, "t.fletch", &numbers().slice(0, 101));
@@ -135,7 +144,7 @@ async fn errors_name_the_file_and_the_column() {
     let error = answer(&ctx, "SELECT * FROM t").await.unwrap_err().to_string();
     assert!(error.contains("t.fletch") && error.contains("\"text\""), "{error}");
 
-    let refusal = async || register(&session(), dir.path(), &[]).await.unwrap_err().to_string();
+    let refusal = async || register(&session(), dir.path(), true).await.unwrap_err().to_string();
     for len in [3, bytes.len() - 1] {
         fs::write(dir.path().join("u.fletch"), &bytes[..len]).unwrap();
         assert!(refusal().await.contains("u.fletch"));
@@ -145,5 +154,27 @@ async fn errors_name_the_file_and_the_column() {
         write(&dir, "u.fletch", &unfit);
         let error = refusal().await;
         assert!(error.contains("u.fletch") && error.contains("\"id\""), "{error}");
+    }
+}
+
+/// DataFusion's operators and the filters that they send to a scan disagree about zeros and NaNs.
+#[tokio::test]
+async fn dynamic_filters_on_floats_lose_no_rows() {
+    let values = [0.0, 1.0, f64::NAN, -0.0, -f64::NAN].map(|value| vec![value; 2048]).concat();
+    let data = table([
+        ("id", Arc::new(Int64Array::from_iter_values(0..values.len() as i64))),
+        ("x", Arc::new(Float64Array::from(values))),
+    ]);
+    let dir = TempDir::new().unwrap();
+    write(&dir, "t.fletch", &data);
+    let (fletch, memory) = (open(&dir).await, session());
+    memory.register_batch("t", data).unwrap();
+    for query in [
+        "SELECT count(*) FROM t WHERE x IN (SELECT x FROM t WHERE id > 6143 ORDER BY id LIMIT 5)",
+        "SELECT count(*) FROM t WHERE x IN (SELECT x FROM t WHERE id > 2044 ORDER BY id LIMIT 5)",
+        "SELECT count(*) FROM t WHERE x IN (SELECT x FROM t WHERE id > 4093 ORDER BY id LIMIT 5)",
+    ] {
+        let expected = answer(&memory, query).await.expect(query);
+        assert_eq!(answer(&fletch, query).await.expect(query), expected, "{query}");
     }
 }

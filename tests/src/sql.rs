@@ -4,17 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
+use arrow::array::{ArrayRef, DictionaryArray, RecordBatch, new_null_array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{Schema, UInt16Type};
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::datasource::MemTable;
-use datafusion::datasource::listing::ListingOptions;
 use datafusion::error::Result;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use fletch_codec::WriteOptions;
-use fletch_datafusion::FletchFormat;
 use tempfile::TempDir;
 
 use crate::files::{for_each_case, parquet_files, read_parquet, to_fletch};
@@ -27,20 +25,25 @@ pub(crate) fn session() -> SessionContext {
         .with_target_partitions(3)
         .with_repartition_file_min_size(1)
         .with_batch_size(700);
-    SessionContext::new_with_config(config)
+    let ctx = SessionContext::new_with_config(config);
+    fletch_datafusion::register(&ctx).unwrap();
+    ctx
 }
 
-/// Registers the Fletch files under `dir` as `t`.
-pub(crate) async fn register(ctx: &SessionContext, dir: &Path, partitions: &[&str]) -> Result<()> {
-    let columns = partitions.iter().map(|name| (name.to_string(), DataType::Utf8)).collect();
-    let options =
-        ListingOptions::new(Arc::new(FletchFormat::new())).with_table_partition_cols(columns);
-    ctx.register_listing_table("t", dir.to_str().unwrap(), options, None, None).await
+/// Declares the Fletch files at `path` as `t`.
+pub(crate) async fn register(ctx: &SessionContext, path: &Path, pushdown: bool) -> Result<()> {
+    let (path, options) = (path.display(), format!("OPTIONS (pushdown_filters '{pushdown}')"));
+    let create = format!("CREATE EXTERNAL TABLE t STORED AS FLETCH LOCATION '{path}' {options}");
+    ctx.sql(&create).await.map(drop)
 }
 
 /// A query's answer as text, with its types.
 pub(crate) async fn answer(ctx: &SessionContext, query: &str) -> Result<String> {
-    let mut batches = ctx.sql(query).await?.collect().await?;
+    text(ctx.sql(query).await?).await
+}
+
+pub(crate) async fn text(frame: DataFrame) -> Result<String> {
+    let mut batches = frame.collect().await?;
     batches.retain(|batch| batch.num_rows() > 0);
     let options = FormatOptions::new().with_null("NULL").with_types_info(true);
     Ok(pretty_format_batches_with_options(&batches, &options)?.to_string())
@@ -49,7 +52,7 @@ pub(crate) async fn answer(ctx: &SessionContext, query: &str) -> Result<String> 
 #[tokio::main]
 async fn check_case(case: &Path) {
     let dir = TempDir::new().unwrap();
-    let (mut tables, mut partitions) = (Vec::new(), Vec::new());
+    let mut tables = Vec::new();
     let files = parquet_files(case);
     for path in &files {
         let table = read_parquet(path);
@@ -60,26 +63,33 @@ async fn check_case(case: &Path) {
         fs::write(target, to_fletch(&table, options, usize::MAX).unwrap()).unwrap();
 
         let hive = relative.parent().unwrap().to_str().unwrap().split_once('=');
-        partitions = Vec::from_iter(hive.map(|(name, _)| name));
         tables.push(match hive {
             Some((name, value)) => with_constant(&table, name, value),
             None => table,
         });
     }
-    let (fletch, memory) = (session(), session());
-    register(&fletch, dir.path(), &partitions).await.unwrap();
+    let memory = session();
     memory.register_table("t", Arc::new(unite(&tables))).unwrap();
 
-    for query in fs::read_to_string(case.join("queries.sql")).unwrap().lines() {
-        let expected = answer(&memory, query).await.expect(query);
-        let found = answer(&fletch, query).await.expect(query);
-        assert!(found == expected, "{query}\n{found}\nis not\n{expected}");
+    for pushdown in [true, false] {
+        let fletch = session();
+        register(&fletch, dir.path(), pushdown).await.unwrap();
+        for query in fs::read_to_string(case.join("queries.sql")).unwrap().lines() {
+            let expected = answer(&memory, query).await.expect(query);
+            let found = answer(&fletch, query).await.expect(query);
+            assert!(
+                found == expected,
+                "{query} (pushdown {pushdown})\n{found}\nis not\n{expected}"
+            );
+        }
     }
 }
 
 fn with_constant(table: &RecordBatch, name: &str, value: &str) -> RecordBatch {
     let names = table.schema_ref().fields().iter().map(|field| field.name().as_str());
-    let constant: ArrayRef = Arc::new(StringArray::from(vec![value; table.num_rows()]));
+    // The type that DataFusion infers for a hive partition.
+    let constant: DictionaryArray<UInt16Type> = vec![value; table.num_rows()].into_iter().collect();
+    let constant: ArrayRef = Arc::new(constant);
     let columns = names.zip(table.columns().iter().cloned()).chain([(name, constant)]);
     RecordBatch::try_from_iter(columns).unwrap()
 }

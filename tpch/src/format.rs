@@ -35,6 +35,14 @@ impl Format {
         })
     }
 
+    /// A session for each way of running queries. Each query counts at its best.
+    pub(crate) fn sessions(self) -> Result<Vec<SessionContext>> {
+        match self {
+            Self::ParquetZstd | Self::ParquetSnappy => Ok(vec![session(false)?, session(true)?]),
+            Self::Fletch | Self::Memory => Ok(vec![session(false)?]),
+        }
+    }
+
     /// Stores `table`, and returns the bytes that it takes.
     pub(crate) fn write(self, table: &Table, dir: &Path) -> Result<u64> {
         let path = || self.path(dir, &table.name);
@@ -57,7 +65,9 @@ impl Format {
     ) -> Result<()> {
         let format: Arc<dyn FileFormat> = match self {
             Self::Fletch => Arc::new(FletchFormat::new()),
-            Self::ParquetZstd | Self::ParquetSnappy => Arc::new(ParquetFormat::new()),
+            Self::ParquetZstd | Self::ParquetSnappy => Arc::new(
+                ParquetFormat::new().with_options(ctx.state().default_table_options().parquet),
+            ),
             Self::Memory => {
                 let memory = MemTable::try_new(table.schema.clone(), table.partitions.clone())?;
                 ctx.register_table(&table.name, Arc::new(memory))?;
@@ -79,12 +89,17 @@ impl fmt::Display for Format {
 }
 
 /// A session with the settings that all formats share.
-pub(crate) fn session() -> SessionContext {
+fn session(parquet_pushdown: bool) -> Result<SessionContext> {
     let mut config = SessionConfig::new()
         .with_target_partitions(rayon::current_num_threads())
         .with_batch_size(BATCH_ROWS)
         .with_collect_statistics(true);
+    let options = config.options_mut();
     // As in standard SQL. In floats, query 6's `0.06 + 0.01` is below 0.07 and its answer wrong.
-    config.options_mut().sql_parser.parse_float_as_decimal = true;
-    SessionContext::new_with_config(config)
+    options.sql_parser.parse_float_as_decimal = true;
+    options.execution.parquet.pushdown_filters = parquet_pushdown;
+    options.execution.parquet.reorder_filters = parquet_pushdown;
+    let ctx = SessionContext::new_with_config(config);
+    fletch_datafusion::register(&ctx)?;
+    Ok(ctx)
 }

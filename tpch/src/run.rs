@@ -13,14 +13,14 @@ use futures::TryStreamExt;
 use futures::future::try_join_all;
 
 use crate::answers::Answer;
-use crate::format::{Format, session};
+use crate::format::Format;
 use crate::report::{Figures, Report};
 use crate::{Args, queries};
 
 /// One format's tables, and what has been measured on them.
 struct Contender {
     format: Format,
-    ctx: SessionContext,
+    sessions: Vec<SessionContext>,
     figures: Figures,
 }
 
@@ -30,8 +30,10 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
     if formats == [Format::Fletch] && args.scale != 1.0 {
         formats.push(Format::Memory);
     }
-    let contender = |format| Contender { format, ctx: session(), figures: Figures::default() };
-    let mut contenders: Vec<_> = formats.into_iter().map(contender).collect();
+    let contender = |format: Format| {
+        Ok(Contender { format, sessions: format.sessions()?, figures: Figures::default() })
+    };
+    let mut contenders: Vec<_> = formats.into_iter().map(contender).collect::<Result<_>>()?;
     let progress = Progress::new(TPCH_TABLES.len() + 1 + args.queries.len());
 
     let mut lineitem_rows = 0;
@@ -41,19 +43,21 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
         if name == "lineitem" {
             lineitem_rows = table.num_rows();
         }
-        for Contender { format, ctx, figures } in &mut contenders {
+        for Contender { format, sessions, figures } in &mut contenders {
             let start = Instant::now();
             figures.bytes += format.write(&table, dir)?;
             figures.write_s += start.elapsed().as_secs_f64();
-            format.register(ctx, &table, dir).await?;
+            for ctx in sessions {
+                format.register(ctx, &table, dir).await?;
+            }
         }
     }
 
     progress.step("scanning lineitem".to_owned());
     for _ in 0..args.runs {
-        for Contender { format, ctx, figures } in &mut contenders {
+        for Contender { format, sessions, figures } in &mut contenders {
             let start = Instant::now();
-            let rows = scan(ctx).await.with_context(|| format!("scanning {format}"))?;
+            let rows = scan(&sessions[0]).await.with_context(|| format!("scanning {format}"))?;
             figures.record_scan(start.elapsed());
             ensure!(rows == lineitem_rows, "{format} gave {rows} of {lineitem_rows} line items");
         }
@@ -87,12 +91,14 @@ async fn measure(query: u8, args: &Args, contenders: &mut [Contender]) -> Result
     let mut faults = Vec::new();
     for _ in 0..args.runs {
         let mut answers = Vec::new();
-        for Contender { format, ctx, figures } in contenders.iter_mut() {
-            let start = Instant::now();
-            let batches = execute(ctx, &statements).await;
-            figures.record_query(query, start.elapsed());
-            let batches = batches.with_context(|| format!("query {query} on {format}"))?;
-            answers.push((*format, Answer::new(&batches)?));
+        for Contender { format, sessions, figures } in contenders.iter_mut() {
+            for ctx in sessions {
+                let start = Instant::now();
+                let batches = execute(ctx, &statements).await;
+                figures.record_query(query, start.elapsed());
+                let batches = batches.with_context(|| format!("query {query} on {format}"))?;
+                answers.push((*format, Answer::new(&batches)?));
+            }
         }
         let (judge, reference) = answers.last().expect("there is a format");
         for (format, answer) in &answers {

@@ -1,0 +1,105 @@
+//! Brings the chunks of a row group from an object store.
+
+use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::MemoryReservation;
+use fletch_codec::{Chunk, ColumnReader, Source};
+use futures::future::try_join_all;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+
+use crate::external;
+use crate::metrics::Metrics;
+
+/// Remote ranges this close share a request, which costs more than the bytes between them.
+const REMOTE_GAP: u64 = 1 << 20;
+
+/// Some columns of one file.
+pub(crate) struct Fetcher {
+    pub(crate) store: Arc<dyn ObjectStore>,
+    pub(crate) is_local: bool,
+    pub(crate) path: Path,
+    /// With their positions in the file.
+    pub(crate) columns: Vec<(usize, ColumnReader)>,
+    /// Empty. Each request takes its own from it.
+    pub(crate) memory: MemoryReservation,
+    pub(crate) metrics: Metrics,
+}
+
+/// Each range that was read, rising, and its bytes.
+type Parts = Vec<(Range<u64>, Bytes)>;
+
+/// A request in flight. Dropping it, as a cancelled query does, aborts it.
+pub(crate) struct Request {
+    pub(crate) row_group: usize,
+    task: SpawnedTask<Result<Parts>>,
+    memory: MemoryReservation,
+}
+
+impl Fetcher {
+    /// Starts to fetch a row group. No other may be opened before it, since which tables it asks for
+    /// depends on those that the last one left.
+    pub(crate) fn request(&self, row_group: usize) -> Result<Request> {
+        let ranges = self.columns.iter().flat_map(|(_, column)| column.ranges(row_group));
+        let ranges = merge(ranges.collect(), if self.is_local { 0 } else { REMOTE_GAP });
+        let memory = self.memory.new_empty();
+        memory.try_grow(ranges.iter().map(|range| (range.end - range.start) as usize).sum())?;
+        let (store, path, is_local) = (Arc::clone(&self.store), self.path.clone(), self.is_local);
+        let bytes_scanned = self.metrics.bytes_scanned.clone();
+        let task = SpawnedTask::spawn(async move {
+            // For remote stores, `get_ranges` would merge ranges again, and panic on a short reply.
+            let parts = match is_local && ranges.len() > 1 {
+                true => store.get_ranges(&path, &ranges).await,
+                false => {
+                    try_join_all(ranges.iter().map(|range| store.get_range(&path, range.clone())))
+                        .await
+                }
+            };
+            let parts = parts
+                .map_err(|error| DataFusionError::from(error).context(format!("reading {path}")))?;
+            bytes_scanned.add(parts.iter().map(Bytes::len).sum());
+            Ok(ranges.into_iter().zip(parts).collect())
+        });
+        Ok(Request { row_group, task, memory })
+    }
+
+    /// The chunks by column, and the reservation to hold for as long as them.
+    pub(crate) async fn open(
+        &mut self,
+        request: Request,
+    ) -> Result<(HashMap<usize, Chunk>, MemoryReservation)> {
+        let fetched = request.task.join_unwind().await;
+        let parts = fetched.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
+        let part = |range: Range<u64>| {
+            let (read, bytes) =
+                &parts[parts.partition_point(|(read, _)| read.start <= range.start) - 1];
+            let cut_short =
+                |error: io::Error| io::Error::new(error.kind(), "the store's reply was cut short");
+            bytes.read(range.start - read.start..range.end - read.start).map_err(cut_short)
+        };
+        let _timer = self.metrics.decode_time.timer();
+        let chunks = self.columns.iter_mut().map(|(index, column)| {
+            Ok((*index, column.open(request.row_group, part).map_err(external)?))
+        });
+        Ok((chunks.collect::<Result<_>>()?, request.memory))
+    }
+}
+
+/// Sorts the ranges, and joins those no more than `gap` apart.
+fn merge(mut ranges: Vec<Range<u64>>, gap: u64) -> Vec<Range<u64>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let is_near = next.start <= last.end + gap;
+        if is_near {
+            last.end = last.end.max(next.end);
+        }
+        is_near
+    });
+    ranges
+}

@@ -1,0 +1,196 @@
+//! Runs a pushed-down filter on one file: which of its terms, in which order.
+
+mod conjunct;
+mod prune;
+mod shape;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::arrow::array::ArrayData;
+use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::split_conjunction;
+use datafusion::physical_expr_common::physical_expr::{
+    is_volatile, snapshot_generation, snapshot_physical_expr,
+};
+
+use conjunct::Conjunct;
+pub(crate) use conjunct::Window;
+pub(crate) use prune::Pruner;
+
+use crate::bind::{Binder, Expr};
+use crate::evaluate::RowGroup;
+
+/// About what a row costs once it leaves the scan, in seconds: decoding, repartitioning, and a probe.
+const DOWNSTREAM_COST: f64 = 40e-9;
+
+/// A dynamic filter that does not pay is tried again after this many windows, as the data may change.
+const REST: u32 = 32;
+
+/// A join's or a TopK's filter. The operator applies it again, so the scan is free not to.
+fn is_dynamic(expr: &Expr) -> bool {
+    expr.is::<DynamicFilterPhysicalExpr>()
+}
+
+/// Whether running `filter` in the scan leaves the query's answer as it is.
+pub(crate) fn is_sound(filter: &Expr, schema: &Schema) -> bool {
+    // A join takes `-0.0` for `0.0`, and its filter does not. A sort and its filter differ likewise.
+    let on_floats = |key: &&Expr| key.data_type(schema).ok().is_none_or(|key| has_floats(&key));
+    let misjudges =
+        filter.exists(|expr| Ok(is_dynamic(expr) && expr.children().iter().any(on_floats)));
+    // A volatile filter must run once for each row, and not once for each dictionary entry.
+    !is_volatile(filter) && misjudges.is_ok_and(|found| !found)
+}
+
+fn has_floats(data_type: &DataType) -> bool {
+    data_type.is_floating()
+        || ArrayData::new_empty(data_type)
+            .child_data()
+            .iter()
+            .any(|child| has_floats(child.data_type()))
+}
+
+pub(crate) struct Filter {
+    binder: Binder,
+    /// On the table's schema, as they were pushed down.
+    exprs: Vec<Expr>,
+    /// Changes when a dynamic filter does.
+    generation: Option<u64>,
+    terms: Vec<Term>,
+    /// Bound conjuncts that the pruner has yet to see.
+    unpruned: Vec<Expr>,
+    /// Set once another order has failed.
+    as_written: bool,
+}
+
+/// A conjunct, and how it has done. Older windows count for less.
+struct Term {
+    conjunct: Conjunct,
+    position: usize,
+    is_optional: bool,
+    seconds: f64,
+    dropped: f64,
+    runs: u32,
+    resting: u32,
+}
+
+impl Term {
+    /// Terms that drop rows most cheaply run first. An untried one is assumed to be free.
+    fn seconds_per_dropped_row(&self) -> f64 {
+        self.seconds / (self.dropped + 1e-3)
+    }
+
+    fn apply(&mut self, group: &RowGroup, window: &mut Window) -> Result<()> {
+        if self.resting > 0 {
+            self.resting -= 1;
+            return Ok(());
+        }
+        let (start, before) = (Instant::now(), window.count);
+        self.conjunct.apply(group, window)?;
+        // The first run may build tables, which later ones don't repeat.
+        let memory = if self.runs == 1 { 0.0 } else { 0.75 };
+        self.seconds = memory * self.seconds + start.elapsed().as_secs_f64();
+        self.dropped = memory * self.dropped + (before - window.count) as f64;
+        self.runs += 1;
+        if self.is_optional && self.runs > 2 && self.seconds_per_dropped_row() > DOWNSTREAM_COST {
+            self.resting = REST;
+        }
+        Ok(())
+    }
+}
+
+impl Filter {
+    pub(crate) fn new(binder: Binder, exprs: Vec<Expr>) -> Self {
+        Self {
+            binder,
+            exprs,
+            generation: None,
+            terms: Vec::new(),
+            unpruned: Vec::new(),
+            as_written: false,
+        }
+    }
+
+    /// Takes up what dynamic filters have become.
+    fn refresh(&mut self) -> Result<()> {
+        let generation = self.exprs.iter().map(snapshot_generation).fold(0, u64::wrapping_add);
+        let Some(is_first) =
+            (self.generation != Some(generation)).then_some(self.generation.is_none())
+        else {
+            return Ok(());
+        };
+        self.generation = Some(generation);
+        self.terms.retain(|term| !term.is_optional);
+        for is_optional in [false, true].into_iter().filter(|&is_optional| is_optional || is_first)
+        {
+            let mut bound = Vec::new();
+            for expr in self.exprs.iter().filter(|expr| is_dynamic(expr) == is_optional) {
+                let expr = if is_optional {
+                    snapshot_physical_expr(Arc::clone(expr))?
+                } else {
+                    Arc::clone(expr)
+                };
+                bound.extend(split_conjunction(&self.binder.bind(expr)?).into_iter().cloned());
+            }
+            for conjunct in Conjunct::all(&bound, self.binder.schema())? {
+                let position = self.terms.len();
+                self.terms.push(Term {
+                    conjunct,
+                    position,
+                    is_optional,
+                    seconds: 0.0,
+                    dropped: 0.0,
+                    runs: 0,
+                    resting: 0,
+                });
+            }
+            // A dynamic filter only tightens, so what it was before adds nothing.
+            if !is_first {
+                self.unpruned.clear();
+            }
+            self.unpruned.extend(bound);
+        }
+        Ok(())
+    }
+
+    /// Lets `pruner` drop what the filter rules out by now. Call it before the first window.
+    pub(crate) fn prune(&mut self, pruner: &mut Pruner) -> Result<()> {
+        self.refresh()?;
+        match std::mem::take(&mut self.unpruned) {
+            unpruned if unpruned.is_empty() => Ok(()),
+            unpruned => pruner.apply(&unpruned, self.binder.schema()),
+        }
+    }
+
+    /// Drops the rows of `window` that fail.
+    pub(crate) fn apply(&mut self, group: &RowGroup, window: &mut Window) -> Result<()> {
+        self.refresh()?;
+        if !self.as_written {
+            self.terms.sort_by(|a, b| {
+                a.seconds_per_dropped_row().total_cmp(&b.seconds_per_dropped_row())
+            });
+            if self.run(group, window).is_ok() {
+                return Ok(());
+            }
+            // One term may guard another, as in `x <> 0 AND 1 / x > 2`. Only what also fails in the
+            // order of the query is an error.
+            self.as_written = true;
+            self.exprs.retain(|expr| !is_dynamic(expr));
+            self.terms.retain(|term| !term.is_optional);
+            self.terms.sort_by_key(|term| term.position);
+        }
+        self.run(group, window)
+    }
+
+    fn run(&mut self, group: &RowGroup, window: &mut Window) -> Result<()> {
+        for term in &mut self.terms {
+            if window.count > 0 {
+                term.apply(group, window)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! Skips zones on their statistics.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::conjunction;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CastExpr, InListExpr, LikeExpr, NegativeExpr, TryCastExpr,
+};
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+use fletch_codec::{ColumnStatistics, Footer, ZONE_ROWS};
+
+use super::shape;
+use crate::bind::{Expr, columns_of};
+use crate::external;
+
+/// The zones of some consecutive row groups of a file, and which of them may have a matching row.
+pub(crate) struct Pruner {
+    footer: Footer,
+    row_groups: Range<usize>,
+    /// Each of those row groups' first zone.
+    first_zones: Vec<usize>,
+    zone_rows: ArrayRef,
+    /// By column name, for the columns that a filter has asked about.
+    statistics: HashMap<String, ColumnStatistics>,
+    kept: Vec<bool>,
+}
+
+impl Pruner {
+    pub(crate) fn new(footer: Footer, row_groups: Range<usize>) -> Self {
+        let (mut first_zones, mut zone_rows) = (Vec::new(), Vec::new());
+        for &rows in &footer.row_groups()[row_groups.clone()] {
+            first_zones.push(zone_rows.len());
+            zone_rows.extend(
+                (0..rows as usize)
+                    .step_by(ZONE_ROWS)
+                    .map(|first| (rows as usize - first).min(ZONE_ROWS) as u64),
+            );
+        }
+        first_zones.push(zone_rows.len());
+        let kept = vec![true; zone_rows.len()];
+        Self {
+            footer,
+            row_groups,
+            first_zones,
+            zone_rows: Arc::new(UInt64Array::from(zone_rows)),
+            statistics: HashMap::new(),
+            kept,
+        }
+    }
+
+    /// For each zone of the row group, whether it must be read.
+    pub(crate) fn kept(&self, row_group: usize) -> &[bool] {
+        let index = row_group - self.row_groups.start;
+        &self.kept[self.first_zones[index]..self.first_zones[index + 1]]
+    }
+
+    /// Drops the zones in which one of these bound expressions cannot be true.
+    pub(crate) fn apply(&mut self, conjuncts: &[Expr], schema: &SchemaRef) -> Result<()> {
+        let sound: Vec<_> = conjuncts
+            .iter()
+            .filter(|expr| expr.exists(|expr| Ok(misleads(expr, schema))).is_ok_and(|found| !found))
+            .collect();
+        let builder = PruningPredicateBuilder::new().with_file_schema(Arc::clone(schema));
+        let Some(predicate) = builder.build(conjunction(sound.iter().copied().cloned())) else {
+            return Ok(());
+        };
+        for column in
+            columns_of(sound).into_iter().filter(|&column| column < self.footer.num_columns())
+        {
+            let name = schema.field(column).name();
+            if !self.statistics.contains_key(name) {
+                let statistics = self.footer.zone_statistics(column, self.row_groups.clone());
+                self.statistics.insert(name.clone(), statistics.map_err(external)?);
+            }
+        }
+        // A bound may overflow a cast that no matching row does. Then nothing is known.
+        if let Ok(kept) = predicate.prune(self) {
+            self.kept.iter_mut().zip(kept).for_each(|(kept, still)| *kept &= still);
+        }
+        Ok(())
+    }
+
+    fn bounds(
+        &self,
+        column: &Column,
+        end: impl Fn(&ColumnStatistics) -> &ArrayRef,
+    ) -> Option<ArrayRef> {
+        Some(end(self.statistics.get(column.name())?))
+            .filter(|bounds| !bounds.data_type().is_null())
+            .cloned()
+    }
+}
+
+/// Whether DataFusion would draw a wrong conclusion from bounds about this step of an expression.
+fn misleads(expr: &Expr, schema: &Schema) -> bool {
+    let type_of = |expr: &Expr| expr.data_type(schema).unwrap_or(DataType::Null);
+    if let Some(cast) = expr.downcast_ref::<CastExpr>() {
+        // It casts the bounds, which is right only where a cast keeps the order.
+        let (from, to) = (type_of(cast.expr()), cast.cast_type());
+        let exact = |data_type: &DataType| data_type.is_integer() || data_type.is_decimal();
+        !(&from == to
+            || from.is_string() && to.is_string()
+            || exact(&from) && to.is_numeric() && !cast.cast_options().safe)
+    } else if let Some(like) = expr.downcast_ref::<LikeExpr>() {
+        // It takes a prefix from the pattern, and bounds that are cut short prove no mismatch.
+        like.negated() || shape::pattern(like).is_none_or(|pattern| pattern.contains('\\'))
+    } else if let Some(list) = expr.downcast_ref::<InListExpr>() {
+        // It rewrites the list as `=`, which treats zeros and NaNs differently.
+        type_of(list.expr()).is_floating()
+    } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
+        matches!(binary.op(), Operator::LikeMatch | Operator::NotLikeMatch)
+    } else {
+        // The least integer is its own negative, and a failed cast makes nulls that no count has.
+        expr.is::<NegativeExpr>() || expr.is::<TryCastExpr>()
+    }
+}
+
+impl PruningStatistics for Pruner {
+    fn min_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.bounds(column, |statistics| &statistics.mins)
+    }
+
+    fn max_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.bounds(column, |statistics| &statistics.maxes)
+    }
+
+    fn num_containers(&self) -> usize {
+        self.kept.len()
+    }
+
+    fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
+        Some(Arc::new(self.statistics.get(column.name())?.null_counts.clone()))
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        Some(Arc::clone(&self.zone_rows))
+    }
+
+    fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}

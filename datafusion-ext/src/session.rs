@@ -1,0 +1,61 @@
+//! Makes Fletch known to a session's SQL.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::Session;
+use datafusion::common::GetExt;
+use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
+use datafusion::datasource::provider::DefaultTableFactory;
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::prelude::SessionContext;
+
+use crate::bounds::RevealBounds;
+use crate::format::FletchFormat;
+use crate::options::Options;
+
+/// Enables `STORED AS FLETCH`, `COPY TO 'x.fletch'` and `INSERT INTO`, and lets the planner use the
+/// files' minimums and maximums. The session keeps its tables and settings.
+///
+/// As for Parquet, `FROM 'x.fletch'` also needs [`SessionContext::enable_url_table`].
+pub fn register(ctx: &SessionContext) -> Result<()> {
+    let state = ctx.state_ref();
+    let mut state = state.write();
+    state.register_file_format(Arc::new(Factory), true)?;
+    state.table_factories_mut().insert("FLETCH".to_owned(), Arc::new(DefaultTableFactory::new()));
+
+    // It must come before the rules that read statistics.
+    let mut rules = state.physical_optimizers().to_vec();
+    rules.retain(|rule| rule.name() != RevealBounds.name());
+    rules.insert(0, Arc::new(RevealBounds));
+    *state = SessionStateBuilder::new_from_existing(state.clone())
+        .with_session_id(state.session_id().to_owned())
+        .with_physical_optimizer_rules(rules)
+        .build();
+    Ok(())
+}
+
+#[derive(Debug)]
+struct Factory;
+
+impl GetExt for Factory {
+    fn get_ext(&self) -> String {
+        FletchFormat::new().get_ext()
+    }
+}
+
+impl FileFormatFactory for Factory {
+    fn create(
+        &self,
+        _: &dyn Session,
+        options: &HashMap<String, String>,
+    ) -> Result<Arc<dyn FileFormat>> {
+        Ok(Arc::new(FletchFormat { options: Options::parse(options)? }))
+    }
+
+    fn default(&self) -> Arc<dyn FileFormat> {
+        Arc::new(FletchFormat::new())
+    }
+}
