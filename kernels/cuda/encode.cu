@@ -47,7 +47,7 @@ FLETCH_KERNEL(LANES, 1) encode_prepare(const Encode job) {
     read_keys(job, source, 0, keys, misfit);
     plan.reference = least_from(keys, plan.fence);
   } else if (job.width != NO_WIDTH) {
-    settle_at(job, rows, job.width == GUESS_WIDTH ? guess_width(job, source) : job.width, plan);
+    settle_at(job, rows, job.width == GUESS_WIDTH ? guess_width(source) : job.width, plan);
     plan.progress = PLANNED;
   }
   sync_warp();

@@ -27,10 +27,17 @@ struct Take {
     is_signed: u32,
 }
 
-/// `TakeValues`, and with a `pitch` that it ignores, `TakeMask`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct TakeEntries {
+struct TakeMask {
+    take: Take,
+    bitmap: u64,
+    runs: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct TakeValues {
     take: Take,
     out: u64,
     pitch: u64,
@@ -52,8 +59,8 @@ impl Gpu {
     ///
     /// Indices are 32- or 64-bit integers, in any order. One that is out of range is reported by
     /// [`check`](Self::check) or [`download`](Self::download). For strings and lists of varying
-    /// length this waits for the stream, to learn the size of the result. Run-end encoded arrays
-    /// and unions are not supported.
+    /// length this waits for the stream, to learn the size of the result. Unions are not
+    /// supported.
     pub fn take(&self, column: &DeviceColumn, indices: &DeviceArray) -> Result<DeviceArray> {
         let origin = &column.status.origin;
         self.take_rows(column, indices).map_err(|error| error.within(origin))
@@ -61,7 +68,7 @@ impl Gpu {
 
     fn take_rows(&self, column: &DeviceColumn, indices: &DeviceArray) -> Result<DeviceArray> {
         let Form::Planned(plan) = &*column.form else {
-            return Err(unsupported(column.data_type()));
+            return Err(Error::Unsupported("the GPU cannot take rows of a union".into()));
         };
         let index_type = indices.data_type();
         let (true, Some(size @ (4 | 8))) = (index_type.is_integer(), index_type.primitive_width())
@@ -89,10 +96,6 @@ impl Gpu {
     }
 }
 
-fn unsupported(data_type: &DataType) -> Error {
-    Error::Unsupported(format!("the GPU cannot take rows of {data_type}"))
-}
-
 #[derive(Clone, Copy)]
 struct Taker<'a> {
     gpu: &'a Gpu,
@@ -109,7 +112,8 @@ impl Taker<'_> {
 
     fn take(&self, plan: &Plan) -> Result<DeviceArray> {
         let mut array = DeviceArray::bare(&plan.data_type, self.len());
-        if plan.data_type != DataType::Null && (plan.bitmap.is_some() || self.take.validity != 0) {
+        let has_validity = !matches!(plan.body, Body::Null | Body::RunEnds(..));
+        if has_validity && (plan.bitmap.is_some() || self.take.validity != 0) {
             array.validity = Some(self.mask(plan.validity)?);
         }
         match &plan.body {
@@ -136,7 +140,9 @@ impl Taker<'_> {
                 array.buffers.push(self.values(std::slice::from_ref(keys), &plan.data_type)?);
                 array.children.push(DeviceArray::clone(values));
             }
-            Body::RunEnds(..) => return Err(unsupported(&plan.data_type)),
+            Body::RunEnds(chunks, _, values) => {
+                array.children = self.runs(&plan.data_type, *chunks, values)?
+            }
         }
         Ok(array)
     }
@@ -166,14 +172,59 @@ impl Taker<'_> {
     }
 
     fn mask(&self, chunks: Chunks) -> Result<DeviceBuffer> {
-        let bitmap = self.gpu.alloc(bitmap_size(self.len()))?;
-        let out = bitmap.address();
-        self.launch((Module::TakeMask, "take_mask"), chunks, 1, |take| TakeEntries {
+        self.mask_and_runs(chunks, 0)
+    }
+
+    fn mask_and_runs(&self, chunks: Chunks, runs: u64) -> Result<DeviceBuffer> {
+        let buffer = self.gpu.alloc(bitmap_size(self.len()))?;
+        let bitmap = buffer.address();
+        self.launch((Module::TakeMask, "take_mask"), chunks, 1, |take| TakeMask {
             take,
-            out,
-            pitch: 0,
+            bitmap,
+            runs,
         })?;
-        Ok(bitmap)
+        Ok(buffer)
+    }
+
+    /// A taker of `count` rows of `child`, by `u64` indices.
+    fn of_child(&self, child: &Plan, indices: &DeviceBuffer, count: u64, validity: u64) -> Self {
+        let (rows, status, indices) = (child.len as u64, self.take.status, indices.address());
+        let take = Take {
+            rows,
+            status,
+            indices,
+            validity,
+            count,
+            repeat: 1,
+            index_size: 8,
+            ..Take::default()
+        };
+        Self { take, ..*self }
+    }
+
+    /// The children of a run-end encoded array in which each row is a run.
+    fn runs(
+        &self,
+        data_type: &DataType,
+        chunks: Chunks,
+        values: &Plan,
+    ) -> Result<Vec<DeviceArray>> {
+        let DataType::RunEndEncoded(end, _) = data_type else {
+            unreachable!("a plan has the body of its type")
+        };
+        let (count, size) = (self.take.count, end.data_type().primitive_width().unwrap_or(8));
+        if count >> (8 * size - 1) != 0 {
+            return Err(too_many("rows", data_type));
+        }
+        let runs = self.alloc(8)?;
+        let found = self.mask_and_runs(chunks, runs.address())?;
+        let validity = if self.take.validity == 0 { 0 } else { found.address() };
+        let ends: Vec<u8> =
+            (1..=count).flat_map(|end| end.to_le_bytes().into_iter().take(size)).collect();
+        Ok(vec![
+            DeviceArray::from_values(end.data_type().clone(), self.gpu.upload_bytes(&ends)?, None)?,
+            self.of_child(values, &runs, count, validity).take(values)?,
+        ])
     }
 
     fn values(&self, limbs: &[Limb], data_type: &DataType) -> Result<DeviceBuffer> {
@@ -192,7 +243,7 @@ impl Taker<'_> {
             let out = values.address() + limb.offset as u64;
             for &(word, _) in &limb.launches {
                 let kernel = (Module::TakeValues { word, flat: limb.flat }, "take_values");
-                self.launch(kernel, limb.chunks, 1, |take| TakeEntries { take, out, pitch })?;
+                self.launch(kernel, limb.chunks, 1, |take| TakeValues { take, out, pitch })?;
             }
         }
         Ok(values)
@@ -281,16 +332,7 @@ impl Taker<'_> {
         let indices = self.gpu.alloc((count as usize).saturating_mul(8))?;
         let rows: Vec<u64> = extents.iter().flat_map(|&[first, len]| first..first + len).collect();
         self.gpu.write(bytemuck::cast_slice(&rows), &indices)?;
-        let take = Take {
-            rows: items.len as u64,
-            status: self.take.status,
-            indices: indices.address(),
-            count,
-            repeat: 1,
-            index_size: 8,
-            ..Take::default()
-        };
-        array.children.push(Taker { take, ..*self }.take(items)?);
+        array.children.push(self.of_child(items, &indices, count, 0).take(items)?);
         Ok(())
     }
 }

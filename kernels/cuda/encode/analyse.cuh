@@ -22,13 +22,13 @@ FLETCH_FN u32 read_keys(const Encode& job, const Source& source, u32 tile, Lane&
 }
 
 // The width of the first and the last tile. It is the chunk's, unless some key turns out wider.
-FLETCH_FN u32 guess_width(const Encode& job, const Source& source) {
+FLETCH_FN u32 guess_width(const Source& source) {
   T all = 0;
 #pragma unroll 1
   for (u32 end = 0; end < 2; end++) {
     Lane keys;
     bool misfit = false;
-    if (read_keys(job, source, end * (tiles_in(source.rows()) - 1), keys, misfit) == 0) continue;
+    source.read_tile(end * (tiles_in(source.rows()) - 1), keys, misfit);
 #pragma unroll
     for (u32 r = 0; r < 32; r++) all |= keys[r];
   }

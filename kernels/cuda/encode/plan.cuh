@@ -159,7 +159,7 @@ FLETCH_FN Progress settle(const Encode& job, u32 chunk, ChunkPlan& plan) {
   return PLANNED;
 }
 
-// The same for a scheme without a reference, at a width that is already known.
+// The same for `fl` or `afl` at a width that is already known.
 FLETCH_FN void settle_at(const Encode& job, u32 rows, u32 width, ChunkPlan& plan) {
   plan.width = width;
   plan.packed_bytes = ((job.options & ALIGNED ? round_up(rows, TILE) : rows) * width + 7) / 8;

@@ -181,15 +181,18 @@ impl Gpu {
         self.encode_column(array, scheme.into(), |_| Ok(out.clone()))
     }
 
-    /// Without a reference, a chunk's width is nearly always that of a few of its tiles. Packing at
-    /// that width saves one of two passes, and costs a third if the guess was wrong.
+    /// Under `fl` and `afl`, a chunk's width is nearly always that of a few of its tiles. Packing at
+    /// that width takes one pass in place of two, or three if the guess was wrong.
     fn encode_column(
         &self,
         array: &DeviceArray,
         scheme: Scheme,
         buffer: impl Fn(usize) -> Result<DeviceBuffer>,
     ) -> Result<DeviceBuffer> {
-        let is_bare = scheme.encoding.options().is_some_and(|options| options.reference.is_none());
+        let is_bare = scheme
+            .encoding
+            .options()
+            .is_some_and(|options| options.reference.is_none() && !options.delta);
         if is_bare
             && scheme.width == Width::Analysed
             && let Some(column) =

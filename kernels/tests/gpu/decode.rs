@@ -51,7 +51,7 @@ fn check_access(gpu: &Gpu, column: &CompressedColumn, array: &dyn Array, rng: &m
             let expected = indices.iter().map(|row| row.map_or(&Value::Null, |row| &expected[row]));
             assert_rows(&gpu.download(&taken).unwrap(), data_type, expected);
         }
-        Err(Error::Unsupported(_)) => assert!(shape.contains("Union") || shape.contains("RunEnd")),
+        Err(Error::Unsupported(_)) => assert!(column.decoded_on_host()),
         Err(error) => panic!("{error}"),
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Decimal128Type, Int64Type};
-use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow_array::{Array, ArrayRef, Decimal128Array, RecordBatch, StringArray};
 use clap::ValueEnum;
 use fletch_codec::CompressedColumn;
 use fletch_codec::Encoding::*;
@@ -25,7 +25,7 @@ pub(crate) enum Suite {
     Columns,
     /// The TPC-H columns and schemes of FeatherGPU's paper.
     Feather,
-    /// Floats, dictionaries and runs.
+    /// Floats, decimals, dictionaries and runs.
     Cascades,
     Strings,
     Take,
@@ -170,6 +170,10 @@ impl<'a> Bench<'a> {
         let reals =
             self.input("reals f64".into(), floats(64, self.bytes, |row| noise(row) as f64 / 1e19))?;
         self.each(&reals, &[AlpRd])?;
+        let cents = Decimal128Array::from_iter_values(
+            (0..self.bytes / 16).map(|row| (noise(row) >> 40).into()),
+        );
+        self.each(&self.input("cents Decimal128".into(), Arc::new(cents))?, &[Afor])?;
         let runs = self.integers("runs of 20", 32, |row| noise(row / 20) >> 44)?;
         self.each(&runs, &[Runs])
     }

@@ -24,7 +24,7 @@ impl Bench<'_> {
         let (on_device, data_type) = (self.gpu.upload(&array)?, array.data_type());
         let compares = matches!(self.suite, Suite::Columns | Suite::Feather | Suite::Cascades);
         let trials = match (&self.nvcomp, data_type.primitive_width()) {
-            (Some(nvcomp), Some(size)) if compares => {
+            (Some(nvcomp), Some(size @ (4 | 8))) if compares => {
                 nvcomp.trials(&self.meter, &on_device.buffers()[0], size, data_type.is_floating())
             }
             _ => Vec::new(),
