@@ -126,7 +126,8 @@ async fn joins_and_top_k_skip_rows_as_they_learn() {
 async fn each_kind_of_term_keeps_the_right_rows() {
     let dir = write();
     let ctx = open(&dir, usize::MAX).await;
-    let cases: [(&str, fn(&i64) -> bool); 6] = [
+    type Passes = fn(&i64) -> bool;
+    let cases: [(&str, Passes); 6] = [
         ("note LIKE '%south%home%' AND digit < 5", |id| id % 6 == 5 && id * 7 % 10 < 5),
         ("note NOT LIKE '%north%' AND code <> 'none'", |id| id % 2 == 1),
         ("point['x'] = 3 AND -point['y'] % 4 = 1", |id| id % 20 == 13),

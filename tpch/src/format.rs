@@ -10,11 +10,14 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::datasource::MemTable;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::ListingOptions;
+use datafusion::datasource::listing::{ListingOptions, ListingTableUrl};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use fletch_bench::{BATCH_ROWS, Table, parquet_snappy, parquet_zstd, write_fletch, write_parquet};
 use fletch_datafusion::FletchFormat;
 use serde::Serialize;
+
+/// The URL of the local file system.
+pub(crate) const LOCAL: &str = "file://";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -56,29 +59,37 @@ impl Format {
         }
     }
 
-    /// Makes what [`Self::write`] stored a table of `ctx`.
+    /// How DataFusion reads the files, with the options of `ctx`.
+    pub(crate) fn file_format(self, ctx: &SessionContext) -> Option<Arc<dyn FileFormat>> {
+        let parquet =
+            || ParquetFormat::new().with_options(ctx.state().default_table_options().parquet);
+        match self {
+            Self::Fletch => Some(Arc::new(FletchFormat::new())),
+            Self::ParquetZstd | Self::ParquetSnappy => Some(Arc::new(parquet())),
+            Self::Memory => None,
+        }
+    }
+
+    /// Makes what [`Self::write`] stored a table of `ctx`. `store` is the URL that serves the files.
     pub(crate) async fn register(
         self,
         ctx: &SessionContext,
         table: &Table,
+        store: &str,
         dir: &Path,
     ) -> Result<()> {
-        let format: Arc<dyn FileFormat> = match self {
-            Self::Fletch => Arc::new(FletchFormat::new()),
-            Self::ParquetZstd | Self::ParquetSnappy => Arc::new(
-                ParquetFormat::new().with_options(ctx.state().default_table_options().parquet),
-            ),
-            Self::Memory => {
-                let memory = MemTable::try_new(table.schema.clone(), table.partitions.clone())?;
-                ctx.register_table(&table.name, Arc::new(memory))?;
-                return Ok(());
-            }
+        let Some(format) = self.file_format(ctx) else {
+            let memory = MemTable::try_new(table.schema.clone(), table.partitions.clone())?;
+            ctx.register_table(&table.name, Arc::new(memory))?;
+            return Ok(());
         };
         let path = self.path(dir, &table.name);
-        let path = path.to_str().context("the folder's name is not UTF-8")?;
+        let local =
+            ListingTableUrl::parse(path.to_str().context("the folder's name is not UTF-8")?)?;
+        let url = local.as_str().replacen(LOCAL, store, 1);
         // The generator's schema, so that every format gives the same Arrow types.
         let (options, schema) = (ListingOptions::new(format), Some(table.schema.clone()));
-        Ok(ctx.register_listing_table(&table.name, path, options, schema, None).await?)
+        Ok(ctx.register_listing_table(&table.name, url, options, schema, None).await?)
     }
 }
 
@@ -89,7 +100,7 @@ impl fmt::Display for Format {
 }
 
 /// A session with the settings that all formats share.
-fn session(parquet_pushdown: bool) -> Result<SessionContext> {
+pub(crate) fn session(parquet_pushdown: bool) -> Result<SessionContext> {
     let mut config = SessionConfig::new()
         .with_target_partitions(rayon::current_num_threads())
         .with_batch_size(BATCH_ROWS)

@@ -1,12 +1,15 @@
 //! A benchmark derived from TPC-H: the same queries through DataFusion, on several formats.
 
 mod answers;
+mod distant;
 mod format;
 mod gpu;
 mod queries;
 mod report;
 mod run;
+mod small_files;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -42,6 +45,12 @@ struct Args {
     /// Report the best of this many runs
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// Read the files as from an object store, which adds this delay to each request
+    #[arg(long, value_name = "MS")]
+    latency_ms: Option<u64>,
+    /// Also time planning and count(*) over this many small files
+    #[arg(long, value_name = "N")]
+    small_files: Option<NonZeroUsize>,
     /// Write the files to this folder and keep them [default: a temporary folder]
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -91,8 +100,14 @@ fn benchmark(mut args: Args) -> Result<bool> {
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())
+        .enable_time()
         .build()?;
     let mut report = runtime.block_on(run::run(&args, dir))?;
+    if let Some(files) = args.small_files {
+        for (format, seconds) in runtime.block_on(small_files::measure(&args, files.get(), dir))? {
+            report.formats.entry(format).or_default().small_files_s = Some(seconds);
+        }
+    }
     if let Some(gpu) = gpu {
         let lineitem = Format::Fletch.path(dir, "lineitem");
         report.gpu = Some(gpu::decode(&gpu, &lineitem, args.runs)?);

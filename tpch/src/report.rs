@@ -30,6 +30,11 @@ pub(crate) struct Figures {
     pub(crate) write_s: f64,
     scan_s: Option<f64>,
     query_ms: BTreeMap<u8, f64>,
+    /// The requests that each query made in its best run, with `--latency-ms`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    requests: BTreeMap<u8, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) small_files_s: Option<f64>,
 }
 
 impl Figures {
@@ -38,9 +43,12 @@ impl Figures {
         *best = best.min(time.as_secs_f64());
     }
 
-    pub(crate) fn record_query(&mut self, query: u8, time: Duration) {
-        let best = self.query_ms.entry(query).or_insert(f64::INFINITY);
-        *best = best.min(time.as_secs_f64() * 1e3);
+    pub(crate) fn record_query(&mut self, query: u8, time: Duration, requests: Option<u64>) {
+        let ms = time.as_secs_f64() * 1e3;
+        if self.query_ms.get(&query).is_none_or(|&best| ms < best) {
+            self.query_ms.insert(query, ms);
+            self.requests.extend(requests.map(|requests| (query, requests)));
+        }
     }
 }
 
@@ -77,6 +85,12 @@ impl Report {
         }
         row("all queries, s", 2, &|f| f.query_ms.values().sum::<f64>() / 1e3);
         row("scan lineitem, s", 3, &|f| f.scan_s.unwrap_or(f64::NAN));
+        if self.formats.values().any(|f| !f.requests.is_empty()) {
+            row("requests", 0, &|f| f.requests.values().sum::<u64>() as f64);
+        }
+        if self.formats.values().any(|f| f.small_files_s.is_some()) {
+            row("small files, s", 2, &|f| f.small_files_s.unwrap_or(0.0));
+        }
         row("write, s", 2, &|f| f.write_s);
         row("size, MB", 1, &|f| f.bytes as f64 / 1e6);
         for column in table.column_iter_mut().skip(1) {

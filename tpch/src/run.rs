@@ -3,17 +3,20 @@
 use std::hint::black_box;
 use std::io::IsTerminal;
 use std::path::Path;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::prelude::SessionContext;
 use fletch_bench::{TPCH_TABLES, Table};
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 
 use crate::answers::Answer;
-use crate::format::Format;
+use crate::distant::{self, Distant};
+use crate::format::{Format, LOCAL};
 use crate::report::{Figures, Report};
 use crate::{Args, queries};
 
@@ -34,6 +37,14 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
         Ok(Contender { format, sessions: format.sessions()?, figures: Figures::default() })
     };
     let mut contenders: Vec<_> = formats.into_iter().map(contender).collect::<Result<_>>()?;
+    let distant = args.latency_ms.map(|ms| Arc::new(Distant::new(Duration::from_millis(ms))));
+    let mut store = LOCAL;
+    if let Some(distant) = &distant {
+        store = distant::URL;
+        for ctx in contenders.iter().flat_map(|contender| &contender.sessions) {
+            ctx.register_object_store(ObjectStoreUrl::parse(store)?.as_ref(), distant.clone());
+        }
+    }
     let progress = Progress::new(TPCH_TABLES.len() + 1 + args.queries.len());
 
     let mut lineitem_rows = 0;
@@ -48,7 +59,7 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
             figures.bytes += format.write(&table, dir)?;
             figures.write_s += start.elapsed().as_secs_f64();
             for ctx in sessions {
-                format.register(ctx, &table, dir).await?;
+                format.register(ctx, &table, store, dir).await?;
             }
         }
     }
@@ -66,7 +77,7 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
     let mut answers_correct = 0;
     for &query in &args.queries {
         progress.step(format!("query {query}"));
-        let faults = measure(query, args, &mut contenders).await?;
+        let faults = measure(query, args, distant.as_deref(), &mut contenders).await?;
         answers_correct += usize::from(faults.is_empty());
         for fault in faults {
             progress.0.suspend(|| eprintln!("{fault}"));
@@ -86,16 +97,23 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
 }
 
 /// Times one query on every format in turn, checks every run, and describes the wrong answers.
-async fn measure(query: u8, args: &Args, contenders: &mut [Contender]) -> Result<Vec<String>> {
+async fn measure(
+    query: u8,
+    args: &Args,
+    distant: Option<&Distant>,
+    contenders: &mut [Contender],
+) -> Result<Vec<String>> {
     let statements = queries::statements(query, args.scale);
     let mut faults = Vec::new();
     for _ in 0..args.runs {
         let mut answers = Vec::new();
         for Contender { format, sessions, figures } in contenders.iter_mut() {
             for ctx in sessions {
+                let requests = || distant.map(Distant::take_requests);
+                requests();
                 let start = Instant::now();
                 let batches = execute(ctx, &statements).await;
-                figures.record_query(query, start.elapsed());
+                figures.record_query(query, start.elapsed(), requests());
                 let batches = batches.with_context(|| format!("query {query} on {format}"))?;
                 answers.push((*format, Answer::new(&batches)?));
             }

@@ -10,7 +10,7 @@ fn tpch(line: &str) -> std::process::Output {
 
 #[test]
 fn every_format_gives_the_same_22_answers() {
-    let output = tpch("--scale 0.01 --runs 1 --json");
+    let output = tpch("--scale 0.01 --runs 1 --latency-ms 0 --small-files 5 --json");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(report["answers_correct"], 22);
@@ -20,6 +20,8 @@ fn every_format_gives_the_same_22_answers() {
         assert!(figures["write_s"].is_f64() && figures["scan_s"].is_f64(), "{format}");
         assert!((1..=22).all(|query| figures["query_ms"][query.to_string()].is_f64()), "{format}");
     }
+    let fletch = &report["formats"]["fletch"];
+    assert!(fletch["requests"]["1"].as_u64() > Some(0) && fletch["small_files_s"].is_f64());
     let bytes = |format: &str| report["formats"][format]["bytes"].as_u64();
     assert!(bytes("fletch") < bytes("parquet-zstd"));
 }

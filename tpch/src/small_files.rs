@@ -1,0 +1,65 @@
+//! Times planning over many small files.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
+use datafusion::datasource::listing::ListingOptions;
+use fletch_bench::Table;
+use rayon::prelude::*;
+
+use crate::Args;
+use crate::format::{Format, session};
+
+const ROWS_IN_A_FILE: usize = 64;
+
+/// The seconds that each format takes to infer the schema of `files` pieces of lineitem and count
+/// their rows, in a new session.
+pub(crate) async fn measure(
+    args: &Args,
+    files: usize,
+    dir: &Path,
+) -> Result<BTreeMap<Format, f64>> {
+    let lineitem = Table::tpch("lineitem", args.scale)?;
+    let pieces = lineitem.batches().flat_map(|batch| {
+        (0..batch.num_rows() / ROWS_IN_A_FILE)
+            .map(|i| batch.slice(i * ROWS_IN_A_FILE, ROWS_IN_A_FILE))
+    });
+    let pieces: Vec<_> = pieces.take(files).collect();
+    ensure!(pieces.len() == files, "at this scale, lineitem fills only {} files", pieces.len());
+
+    let scratch = tempfile::tempdir_in(dir)?;
+    let folder = |format: Format| scratch.path().join(format!("{format}/"));
+    let mut best = BTreeMap::new();
+    for &format in args.formats.iter().filter(|&&format| format != Format::Memory) {
+        std::fs::create_dir(folder(format))?;
+        pieces.par_iter().enumerate().try_for_each(|(number, piece)| {
+            let (name, partitions) = (number.to_string(), vec![vec![piece.clone()]]);
+            format
+                .write(&Table { name, schema: piece.schema(), partitions }, &folder(format))
+                .map(drop)
+        })?;
+        best.insert(format, f64::INFINITY);
+    }
+
+    for _ in 0..args.runs {
+        for (&format, best) in &mut best {
+            let (ctx, folder) = (session(false)?, folder(format));
+            let folder = folder.to_str().context("the folder's name is not UTF-8")?;
+            let options = ListingOptions::new(format.file_format(&ctx).context("it has no files")?);
+            let start = Instant::now();
+            ctx.register_listing_table("t", folder, options, None, None).await?;
+            let answer = ctx.sql("SELECT count(*) FROM t").await?.collect().await?;
+            *best = best.min(start.elapsed().as_secs_f64());
+            let rows = answer[0].column(0).as_primitive::<Int64Type>().value(0) as usize;
+            ensure!(
+                rows == files * ROWS_IN_A_FILE,
+                "{format} counted {rows} rows in {files} files"
+            );
+        }
+    }
+    Ok(best)
+}
