@@ -42,6 +42,13 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
         }
     }
+    // Only a long row group of ordered values has zones.
+    let ordered = || (0..9000).map(|row| row / 8192);
+    let numbers: ArrayRef = Arc::new(Int16Array::from_iter_values(ordered()));
+    let text: ArrayRef = Arc::new(StringArray::from_iter_values(ordered().map(|n| n.to_string())));
+    for column in [numbers, text] {
+        files.insert(("footer", write(&[("a", &column)], WriteOptions::default())?));
+    }
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus");
     for (number, (target, file)) in files.iter().enumerate() {
         fs::create_dir_all(corpus.join(target))?;

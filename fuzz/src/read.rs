@@ -2,7 +2,7 @@
 
 use arrow_array::{Array, BooleanArray, RecordBatch};
 use bytes::Bytes;
-use fletch_codec::{Reader, Result, Source};
+use fletch_codec::{Chunk, Reader, Result, Source, Substrings};
 
 /// A few bytes may rightly decode to a gigabyte. Such files are opened but not decoded, so that a
 /// large allocation always means that a chunk understated its size.
@@ -34,6 +34,11 @@ fn read_column(reader: &Reader, file: &Bytes, index: usize) -> Result<bool> {
             check(array, footer.row_groups().len());
         }
     }
+    if let Ok(zones) = footer.zone_statistics(index, 0..footer.row_groups().len().min(4)) {
+        for array in [&zones.mins, &zones.maxes] {
+            check(array, zones.null_counts.len());
+        }
+    }
     let mut large = false;
     for (row_group, &rows) in footer.row_groups().iter().enumerate() {
         let Ok(chunk) = column.open(row_group, |range| file.read(range)) else {
@@ -44,6 +49,7 @@ fn read_column(reader: &Reader, file: &Bytes, index: usize) -> Result<bool> {
             large = true;
             continue;
         }
+        test_predicates(&chunk);
         let rows = rows as usize;
         for (offset, len) in [(0, rows), (rows - rows / 8, rows / 8)] {
             if let Ok(array) = chunk.slice(offset, len) {
@@ -53,6 +59,29 @@ fn read_column(reader: &Reader, file: &Bytes, index: usize) -> Result<bool> {
         }
     }
     Ok(large)
+}
+
+/// Runs what a scan runs on the packed data.
+fn test_predicates(chunk: &Chunk) {
+    let rows = chunk.len();
+    let picks = Vec::from_iter((0..rows as u32).step_by(53));
+    if let Ok(array) = chunk.pick(&picks) {
+        check(&array, picks.len());
+    }
+    if let Ok(Some(verdicts)) = chunk.in_range(0, rows, 3..=700) {
+        assert_eq!(verdicts.len(), rows);
+    }
+    if let (Some((_, len)), Ok(entries)) = (chunk.dictionary(), chunk.entries()) {
+        check(&entries, len);
+        let by_entry = Vec::from_iter((0..len).map(|entry| entry % 3 == 0));
+        if let Ok(verdicts) = chunk.by_entry(0, rows, &by_entry, true) {
+            assert_eq!(verdicts.len(), rows);
+        }
+    }
+    let mut substrings = Substrings::new(["öß", "1"]).expect("they are short");
+    if let Ok(Some(verdicts)) = substrings.test(chunk, &picks, false) {
+        assert_eq!(verdicts.len(), picks.len());
+    }
 }
 
 fn read_rows(reader: &Reader) {
