@@ -1,6 +1,6 @@
 //! Brings the chunks of a row group from an object store.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +20,10 @@ use crate::metrics::Metrics;
 /// Remote ranges this close share a request, which costs more than the bytes between them.
 const REMOTE_GAP: u64 = 1 << 20;
 
+/// The most row groups, and about the most bytes, that a partition fetches ahead from a remote store.
+const REMOTE_REQUESTS: usize = 32;
+const REMOTE_BYTES: usize = 64 << 20;
+
 /// Some columns of one file.
 pub(crate) struct Fetcher {
     pub(crate) store: Arc<dyn ObjectStore>,
@@ -30,6 +34,8 @@ pub(crate) struct Fetcher {
     /// Empty. Each request takes its own from it.
     pub(crate) memory: MemoryReservation,
     pub(crate) metrics: Metrics,
+    /// The row group of the latest request.
+    pub(crate) latest: Option<usize>,
 }
 
 /// Each range that was read, rising, and its bytes.
@@ -43,10 +49,24 @@ pub(crate) struct Request {
 }
 
 impl Fetcher {
-    /// Starts to fetch a row group. No other may be opened before it, since which tables it asks for
-    /// depends on those that the last one left.
-    pub(crate) fn request(&self, row_group: usize) -> Result<Request> {
-        let ranges = self.columns.iter().flat_map(|(_, column)| column.ranges(row_group));
+    /// Whether to add to the requests that are ahead of the decoder, once it has opened `opened`.
+    ///
+    /// A remote store needs many, to hide its latency. They build up, so that a `LIMIT` wastes few.
+    pub(crate) fn has_room(&self, ahead: &VecDeque<Request>, opened: usize) -> bool {
+        let bytes: usize = ahead.iter().map(|request| request.memory.size()).sum();
+        ahead.is_empty()
+            || (!self.is_local
+                && ahead.len() < (4 * opened).min(REMOTE_REQUESTS)
+                && bytes < REMOTE_BYTES)
+    }
+
+    /// Starts to fetch a row group. Requests must be opened in the order in which they were made,
+    /// since each leaves out the tables that the one before it brings.
+    pub(crate) fn request(&mut self, row_group: usize) -> Result<Request> {
+        let ranges = self.columns.iter().flat_map(|(_, column)| match self.latest {
+            Some(latest) => column.ranges_after(latest, row_group),
+            None => column.ranges(row_group),
+        });
         let ranges = merge(ranges.collect(), if self.is_local { 0 } else { REMOTE_GAP });
         let memory = self.memory.new_empty();
         memory.try_grow(ranges.iter().map(|range| (range.end - range.start) as usize).sum())?;
@@ -66,6 +86,7 @@ impl Fetcher {
             bytes_scanned.add(parts.iter().map(Bytes::len).sum());
             Ok(ranges.into_iter().zip(parts).collect())
         });
+        self.latest = Some(row_group);
         Ok(Request { row_group, task, memory })
     }
 

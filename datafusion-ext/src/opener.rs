@@ -103,6 +103,7 @@ impl FletchOpener {
                 path: object.location,
                 columns: columns.collect::<Result<_>>()?,
                 memory: self.memory.new_empty(),
+                latest: None,
                 metrics: self.metrics.clone(),
             },
             projection: Evaluator::new(projection, binder.schema())?,

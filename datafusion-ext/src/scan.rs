@@ -1,11 +1,12 @@
-//! Turns row groups into batches: prune, fetch one ahead, filter, and decode what is left.
+//! Turns row groups into batches: prune, fetch ahead, filter, and decode what is left.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
 use fletch_codec::ZONE_ROWS;
 use futures::{Stream, stream};
@@ -45,23 +46,33 @@ struct Current {
 impl Scan {
     /// Each batch is decoded when it is asked for, so it is still in cache for the next operator.
     pub(crate) fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> + Send {
-        let state = (self, None::<Current>, None::<Request>);
-        stream::try_unfold(state, |(mut scan, mut current, mut ahead)| async move {
+        let state = (self, None::<Current>, VecDeque::<Request>::new(), 0);
+        stream::try_unfold(state, |(mut scan, mut current, mut ahead, mut opened)| async move {
             loop {
                 if let Some(batch) =
                     current.as_mut().map(|current| scan.next_batch(current)).transpose()?.flatten()
                 {
-                    return Ok(Some((batch, (scan, current, ahead))));
+                    return Ok(Some((batch, (scan, current, ahead, opened))));
                 }
                 drop(current);
-                let Some(request) =
-                    ahead.map_or_else(|| scan.request_next(), |ahead| Ok(Some(ahead)))?
+                let Some(request) = ahead
+                    .pop_front()
+                    .map_or_else(|| scan.request_next(), |ahead| Ok(Some(ahead)))?
                 else {
                     return Ok(None);
                 };
-                current = Some(scan.open(request).await?);
+                opened += 1;
                 // With too little memory to read ahead, the request is made again when it is due.
-                ahead = scan.request_next().ok().flatten();
+                while scan.fetcher.has_room(&ahead, opened) {
+                    match scan.request_next() {
+                        Ok(Some(request)) => ahead.push_back(request),
+                        Err(error) if !matches!(error, DataFusionError::ResourcesExhausted(_)) => {
+                            return Err(error);
+                        }
+                        _ => break,
+                    }
+                }
+                current = Some(scan.open(request).await?);
             }
         })
     }

@@ -97,8 +97,22 @@ impl ColumnReader {
     /// # Panics
     /// If there is no such row group.
     pub fn ranges(&self, row_group: usize) -> Vec<Range<u64>> {
-        let missing =
-            self.places.needs(row_group).iter().filter(|table| !self.held.contains_key(table));
+        self.ranges_without(row_group, |table| self.held.contains_key(table))
+    }
+
+    /// The ranges that [`open`](Self::open) will fetch if it has just opened `previous`. With this,
+    /// many row groups can be on their way at once.
+    ///
+    /// # Panics
+    /// If there are no such row groups.
+    pub fn ranges_after(&self, previous: usize, row_group: usize) -> Vec<Range<u64>> {
+        self.ranges_without(row_group, |table| {
+            self.places.needs(previous).binary_search(table).is_ok()
+        })
+    }
+
+    fn ranges_without(&self, row_group: usize, is_held: impl Fn(&u32) -> bool) -> Vec<Range<u64>> {
+        let missing = self.places.needs(row_group).iter().filter(|table| !is_held(table));
         let tables = missing.map(|&table| self.places.tables[table as usize].clone());
         tables.chain([self.chunk_range(row_group)]).collect()
     }
@@ -134,6 +148,10 @@ impl ColumnReader {
                 chunk.len() == rows as usize,
                 "a chunk has {} rows, and its row group {rows}",
                 chunk.len()
+            );
+            ensure!(
+                self.held.len() == needs.len(),
+                "the footer lists a table that the chunk does not use"
             );
             Ok(chunk)
         };

@@ -122,6 +122,7 @@ fn a_caller_can_do_the_io() {
         bytes.slice(bytes.len() - Footer::tail_len("f", &bytes[bytes.len() - 16..]).unwrap()..);
     let mut column = Footer::from_tail("f", tail, bytes.len() as u64).unwrap().column(0).unwrap();
     // The second chunk needs no table that the first did not bring.
+    assert_eq!(column.ranges_after(0, 1), [column.chunk_range(1)]);
     for (group, ranges) in [(0, 2), (1, 1)] {
         let (named, mut fetched) = (column.ranges(group), Vec::new());
         let fetch = |range: Range<u64>| {
