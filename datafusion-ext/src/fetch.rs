@@ -9,6 +9,7 @@ use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
+use fletch_codec::limits::Budget;
 use fletch_codec::{Chunk, ColumnReader, Source};
 use futures::future::try_join_all;
 use object_store::path::Path;
@@ -104,9 +105,15 @@ impl Fetcher {
                 |error: io::Error| io::Error::new(error.kind(), "the store's reply was cut short");
             bytes.read(range.start - read.start..range.end - read.start).map_err(cut_short)
         };
-        let _timer = self.metrics.decode_time.timer();
+        let (_timer, mut budget) = (self.metrics.decode_time.timer(), Budget::default());
         let chunks = self.columns.iter_mut().map(|(index, column)| {
-            Ok((*index, column.open(request.row_group, part).map_err(external)?))
+            Ok((
+                *index,
+                column
+                    .open(request.row_group, part)
+                    .and_then(|chunk| budget.admit(chunk))
+                    .map_err(external)?,
+            ))
         });
         Ok((chunks.collect::<Result<_>>()?, request.memory))
     }

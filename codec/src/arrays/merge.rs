@@ -47,6 +47,7 @@ pub(crate) struct Merger {
     pieces: Vec<ArrayRef>,
     len: usize,
     bytes: u64,
+    given_bytes: u64,
     /// Each entry's place, by its bytes. Empty until two dictionaries need comparing.
     places: HashMap<Option<Vec<u8>>, u32>,
     last: Option<(ArrayRef, Remap)>,
@@ -61,6 +62,7 @@ impl Merger {
             pieces: Vec::new(),
             len: 0,
             bytes: 0,
+            given_bytes: 0,
             places: HashMap::new(),
             last: None,
         }
@@ -76,16 +78,24 @@ impl Merger {
         self.bytes
     }
 
+    /// The same for all the dictionaries that it was given, since their arrays keep them in memory.
+    pub(crate) fn given_bytes(&self) -> u64 {
+        self.given_bytes
+    }
+
     /// Joins `values`. Returns `None`, after which the merger is of no use, if that would overflow
     /// the keys, disturb an ordered dictionary, or need nested values compared.
     pub(crate) fn add(&mut self, values: &ArrayRef) -> Option<Remap> {
-        if let Some((last, remap)) = &self.last
-            && same(last, values)
-        {
-            return Some(remap.clone());
+        if !self.last.as_ref().is_some_and(|(last, _)| is_shared(last, values)) {
+            self.given_bytes += Weight::of(values).bytes;
         }
-        let remap =
-            if self.take_as_prefix(values) { Remap(None) } else { self.add_entries(values)? };
+        let remap = match &self.last {
+            Some((last, remap)) if same(last, values) => remap.clone(),
+            _ => match self.take_as_prefix(values) {
+                true => Remap(None),
+                false => self.add_entries(values)?,
+            },
+        };
         self.last = Some((values.clone(), remap.clone()));
         Some(remap)
     }
@@ -134,13 +144,15 @@ impl Merger {
     }
 }
 
-/// Whether two arrays hold the same values, bit for bit.
+/// Whether two arrays are the same memory.
+fn is_shared(a: &ArrayRef, b: &ArrayRef) -> bool {
+    Arc::ptr_eq(a, b) || a.to_data().ptr_eq(&b.to_data())
+}
+
+/// Whether two arrays are known to hold the same values, bit for bit.
 pub(crate) fn same(a: &ArrayRef, b: &ArrayRef) -> bool {
-    Arc::ptr_eq(a, b) || {
-        let (a, b) = (a.to_data(), b.to_data());
-        // Arrow's equality overlooks the order of inner dictionaries, and mistakes some nested values.
-        a.ptr_eq(&b) || (a.child_data().is_empty() && a == b)
-    }
+    // Arrow's equality overlooks the order of inner dictionaries, so it judges only flat arrays.
+    is_shared(a, b) || (a.to_data().child_data().is_empty() && a.to_data() == b.to_data())
 }
 
 /// The bytes of each entry, unless the type is nested.

@@ -3,7 +3,7 @@
 use std::iter::Sum;
 use std::ops::Add;
 
-use arrow_array::Array;
+use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use super::children::children;
@@ -32,7 +32,13 @@ impl Weight {
             _ if is_bytes(data_type) => own.bytes += string_bytes(array),
             _ => {}
         }
-        own + children(array).iter().flatten().map(|child| Self::of(child)).sum()
+        let of_child = |pieces: &Vec<ArrayRef>| pieces.iter().map(|piece| Self::of(piece)).sum();
+        children(array).iter().map(of_child).fold(own, Self::beside)
+    }
+
+    /// The weight of two columns, or fields, of the same rows. Adding is for further rows.
+    pub(crate) fn beside(self, other: Self) -> Self {
+        Self { short_run_rows: self.short_run_rows.max(other.short_run_rows), ..self + other }
     }
 
     /// Whether a row group of at most `bytes` can hold these rows, and be decoded in one piece.

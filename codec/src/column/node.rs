@@ -13,7 +13,7 @@ use super::table::{Role, Table};
 use super::types::{Number, can_narrow, is_bytes, limb_sizes};
 use super::values::Values;
 use crate::error::ensure;
-use crate::limits::{MAX_ROW_GROUP_BYTES, row_weight};
+use crate::limits::{Budget, MAX_ROW_GROUP_BYTES, row_weight};
 use crate::segment::{Header, Starts};
 use crate::{Error, Result};
 
@@ -94,6 +94,7 @@ impl<'a, 'h> Parser<'a, 'h> {
         ensure!(self.role == Role::Rows || role < self.role, "tables are nested too deeply");
         let table = (self.open_table)(self.header.get()?, data_type, role)?;
         self.table_bytes = self.table_bytes.saturating_add(table.chunk().decoded_bytes());
+        Budget::default().charge(self.decoded_bytes())?;
         Ok(table)
     }
 

@@ -1,5 +1,6 @@
 //! Arrow's dictionary type.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, make_array};
@@ -12,7 +13,7 @@ use crate::arrays::merge::{Merger, key_capacity};
 use crate::column::dictionary::check_codes;
 use crate::column::node::Body;
 use crate::column::table::{Table, renumber};
-use crate::limits::row_weight;
+use crate::limits::{MAX_ROW_GROUP_BYTES, row_weight};
 use crate::rows::Rows;
 use crate::tile::{Word, with_word};
 use crate::{Error, Result};
@@ -55,25 +56,37 @@ fn unify<K: Word>(
     parts: &[Part],
     keys: &mut [K],
 ) -> Result<ArrayData> {
-    // For each part, its rows that are not null, and their keys.
-    let (mut rows, mut codes, mut start) = (Vec::new(), Vec::new(), 0);
+    // For each distinct table, the rows that use it and are not null, and their keys.
+    let (mut numbers, mut tables) = (HashMap::new(), Vec::<&Table>::new());
+    let (mut rows, mut codes, mut start) = (Vec::<Vec<usize>>::new(), Vec::<Vec<u32>>::new(), 0);
     for part in parts {
-        let valid = (start..start + part.rows.len())
-            .filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));
-        let own: Vec<u32> =
-            valid.clone().map(|row| u32::try_from(keys[row].widen()).unwrap_or(u32::MAX)).collect();
-        check_codes(&own, table(part).chunk().len())?;
-        rows.extend(valid);
-        codes.push(own);
+        let number = *numbers.entry(Arc::as_ptr(table(part))).or_insert_with(|| {
+            tables.push(table(part));
+            rows.push(Vec::new());
+            codes.push(Vec::new());
+            tables.len() - 1
+        });
+        for row in (start..start + part.rows.len())
+            .filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row)))
+        {
+            rows[number].push(row);
+            codes[number].push(u32::try_from(keys[row].widen()).unwrap_or(u32::MAX));
+        }
         start += part.rows.len();
     }
-    let whole = parts.iter().map(|part| Ok(make_array(table(part).decoded()?.clone())));
-    let values = match merge(key, &whole.collect::<Result<Vec<_>>>()?, &mut codes)? {
-        Some(values) => values,
-        None => only_used(key, value, parts, &mut codes)?,
-    };
+    tables
+        .iter()
+        .zip(&codes)
+        .try_for_each(|(table, codes)| check_codes(codes, table.chunk().len()))?;
+    let mut values = None;
+    if tables.iter().map(|table| table.chunk().decoded_bytes()).sum::<u64>() <= MAX_ROW_GROUP_BYTES
+    {
+        let whole = tables.iter().map(|table| Ok(make_array(table.decoded()?.clone())));
+        values = merge(key, &whole.collect::<Result<Vec<_>>>()?, &mut codes)?;
+    }
+    let values = values.map_or_else(|| only_used(key, value, &tables, &mut codes), Ok)?;
     keys.fill(K::ZERO);
-    for (row, code) in rows.into_iter().zip(codes.into_iter().flatten()) {
+    for (row, code) in rows.into_iter().flatten().zip(codes.into_iter().flatten()) {
         keys[row] = K::truncate(code.into());
     }
     Ok(values)
@@ -107,12 +120,12 @@ pub(crate) fn merge(
 fn only_used(
     key: &DataType,
     value: &DataType,
-    parts: &[Part],
+    tables: &[&Table],
     codes: &mut [Vec<u32>],
 ) -> Result<ArrayData> {
     let used: Vec<_> = codes.iter_mut().map(|codes| renumber(codes)).collect();
     let entries =
-        parts.iter().zip(&used).map(|(part, used)| table(part).chunk().part(Rows::picks(used)));
+        tables.iter().zip(&used).map(|(table, used)| table.chunk().part(Rows::picks(used)));
     let entries = make_array(super::decode(value, &entries.collect::<Vec<_>>())?);
     let mut start = 0;
     let mut slice = |used: &Vec<u32>| {

@@ -5,8 +5,9 @@ use std::ops::Range;
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
-use super::reader::{Budget, make_batch};
+use super::reader::make_batch;
 use super::{ColumnReader, Reader};
+use crate::limits::Budget;
 use crate::{Chunk, Error, Result};
 
 /// The batches of a file, from [`Reader::batches`]. It ends after its first error, which is an

@@ -9,7 +9,7 @@ use arrow_schema::SchemaRef;
 
 use super::gather::needs_most;
 use super::{Batches, ColumnReader, Footer, Gather};
-use crate::limits::MAX_BYTES_WITH_TABLES;
+use crate::limits::Budget;
 use crate::segment::{PAGE, Segment, Source};
 use crate::{Chunk, Error, Result};
 
@@ -130,23 +130,6 @@ impl Reader {
 
     pub(super) fn open_chunk(&self, column: &mut ColumnReader, row_group: usize) -> Result<Chunk> {
         column.open(row_group, |place| self.source.read(place))
-    }
-}
-
-/// Counts what the chunks of one row group take, so that a hostile file cannot multiply the limit
-/// by its columns.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Budget(u64);
-
-impl Budget {
-    pub(super) fn admit(&mut self, chunk: Chunk) -> Result<Chunk> {
-        self.0 += chunk.decoded_bytes().max(chunk.place().end - chunk.place().start);
-        if self.0 > MAX_BYTES_WITH_TABLES {
-            return Err(Error::too_large(format_args!(
-                "a row group claims to decode to more than {MAX_BYTES_WITH_TABLES} bytes"
-            )));
-        }
-        Ok(chunk)
     }
 }
 

@@ -3,6 +3,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
+use arrow_select::concat::concat_batches;
 
 use super::WriteOptions;
 use crate::arrays::children::{child_fields, children};
@@ -11,6 +12,9 @@ use crate::arrays::weight::Weight;
 use crate::limits::MAX_ROW_GROUP_BYTES;
 use crate::tile::TILE;
 use crate::{Error, Result};
+
+/// Fewer rows than this make a batch tiny.
+const TINY: usize = 64;
 
 /// Rows that have been handed to the writer, but not yet encoded. They are slices of the caller's
 /// batches, not copies.
@@ -33,7 +37,7 @@ pub(super) enum Stop {
 }
 
 fn weigh(batch: &RecordBatch) -> Weight {
-    batch.columns().iter().map(|column| Weight::of(column)).sum()
+    batch.columns().iter().map(|column| Weight::of(column)).fold(Weight::default(), Weight::beside)
 }
 
 impl RowGroup {
@@ -81,6 +85,7 @@ impl RowGroup {
         }
         *batch = batch.slice(rows, batch.num_rows() - rows);
         self.batches.push(head);
+        self.compact();
         self.rows += rows;
         self.weight = self.weight + weight;
         Ok(match rows < wanted {
@@ -105,13 +110,36 @@ impl RowGroup {
         rest
     }
 
+    /// Joins a run of tiny batches, whose arrays would otherwise take far more memory than their values.
+    fn compact(&mut self) {
+        // For these types, Arrow's `concat` keeps every value and the length.
+        let is_flat = |column: &ArrayRef| {
+            !column.data_type().is_nested()
+                && !matches!(
+                    column.data_type(),
+                    DataType::Dictionary(..)
+                        | DataType::RunEndEncoded(..)
+                        | DataType::FixedSizeBinary(0)
+                )
+        };
+        if let Some(run) = self.batches.last_chunk::<TINY>()
+            && run.iter().all(|batch| batch.num_rows() < TINY)
+            && run[0].columns().iter().all(is_flat)
+            && let Ok(joined) = concat_batches(run[0].schema_ref(), run)
+        {
+            self.batches.truncate(self.batches.len() - TINY);
+            self.batches.push(joined);
+        }
+    }
+
     fn dictionary_bytes(&self) -> u64 {
         self.mergers.iter().map(Merger::bytes).sum()
     }
 
-    /// Whether the batch's dictionaries join those so far, without growing past the byte limit.
+    /// Whether the batch's dictionaries join those so far, without keeping too many alive.
     fn join_dictionaries(&mut self, batch: &RecordBatch, options: &WriteOptions) -> bool {
-        let (before, mut index, mut joined) = (self.dictionary_bytes(), 0, true);
+        let held = |mergers: &[Merger]| mergers.iter().map(Merger::given_bytes).sum::<u64>();
+        let (before, mut index, mut joined) = (held(&self.mergers), 0, true);
         for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             for_each_dictionary(field, column, &mut |key, ordered, values| {
                 if index == self.mergers.len() {
@@ -121,8 +149,7 @@ impl RowGroup {
                 index += 1;
             });
         }
-        joined
-            && (self.is_empty() || self.dictionary_bytes() <= before.max(options.row_group_bytes))
+        joined && (self.is_empty() || held(&self.mergers) <= before.max(options.row_group_bytes))
     }
 }
 

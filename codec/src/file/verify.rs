@@ -1,6 +1,7 @@
 //! Checks every byte of a file.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
@@ -8,6 +9,7 @@ use super::Reader;
 use super::statistics::Summary;
 use crate::Result;
 use crate::error::ensure;
+use crate::limits::Budget;
 use crate::segment::ALIGNMENT;
 
 impl Reader {
@@ -18,8 +20,10 @@ impl Reader {
         let verify = || {
             footer.verify()?;
             footer.schema()?;
-            let columns =
-                (0..footer.num_columns()).into_par_iter().map(|index| self.verify_column(index));
+            let budgets = Mutex::new(vec![Budget::default(); footer.row_groups().len()]);
+            let columns = (0..footer.num_columns())
+                .into_par_iter()
+                .map(|index| self.verify_column(index, &budgets));
             // Collected in order, so that the error does not depend on the threads.
             let mut places =
                 columns.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?.concat();
@@ -34,7 +38,7 @@ impl Reader {
     }
 
     /// Returns the places that were checked.
-    fn verify_column(&self, index: usize) -> Result<Vec<Range<u64>>> {
+    fn verify_column(&self, index: usize, budgets: &Mutex<Vec<Budget>>) -> Result<Vec<Range<u64>>> {
         let mut column = self.footer().column(index)?;
         let (field, mut places) = (column.field().clone(), Vec::new());
         let mut verify = || {
@@ -44,7 +48,10 @@ impl Reader {
                     places.push(place.clone());
                     self.source.read(place)
                 };
-                let array = column.open(group, fetch)?.decode()?;
+                let chunk = column.open(group, fetch)?;
+                let chunk =
+                    budgets.lock().unwrap_or_else(PoisonError::into_inner)[group].admit(chunk)?;
+                let array = chunk.decode()?;
                 column.held_tables().try_for_each(|table| table.decoded().map(drop))?;
                 ensure!(
                     field.is_nullable() || array.null_count() == 0,

@@ -170,3 +170,29 @@ fn verify_notices_false_statistics() {
             .ends_with("the statistics of row group 0 are wrong")
     );
 }
+
+#[test]
+fn tables_and_columns_cannot_multiply_the_limit() {
+    use arrow_array::{DictionaryArray, Int8Array, StructArray, UInt8Array};
+    // Each of four dictionaries comes to claim 1 GiB: within the limit alone, but not together.
+    let dictionary = Arc::new(DictionaryArray::new(
+        Int8Array::from(vec![0]),
+        Arc::new(UInt8Array::from(vec![7; 777])),
+    ));
+    let columns = RecordBatch::try_from_iter(vec![("x", dictionary as ArrayRef); 4]).unwrap();
+    for batch in [batch_of(Arc::new(StructArray::from(columns.clone()))), columns] {
+        let mut file = write(std::slice::from_ref(&batch), WriteOptions::default()).to_vec();
+        let footer = open(file.clone().into()).footer().clone();
+        for range in
+            (0..batch.num_columns()).flat_map(|column| footer.column(column).unwrap().ranges(0))
+        {
+            let segment = &mut file[range.start as usize..range.end as usize];
+            if segment[16..20] == 777u32.to_le_bytes() {
+                segment[16..20].copy_from_slice(&(1u32 << 30).to_le_bytes());
+                seal(segment);
+            }
+        }
+        let error = open(file.into()).batches(1).unwrap().next().unwrap().unwrap_err();
+        assert!(error.to_string().contains("more than the limit"), "{error}");
+    }
+}

@@ -85,3 +85,12 @@ fn dictionaries_too_large_to_join_lose_nothing() {
     assert_eq!((taken.column(0).len(), parts(&taken)), (2, (false, vec!["3", "150"], vec![1, 0])));
     assert_eq!(reader.slice(0, 200).unwrap_err().kind(), ErrorKind::TooLarge);
 }
+
+#[test]
+fn dictionaries_that_batches_keep_alive_end_a_row_group() {
+    let entries = ["x".repeat(10_000)];
+    let options = WriteOptions::default().with_row_group_bytes(35_000);
+    let copies: Vec<_> = (0..7).map(|_| batch(false, &entries, &[0])).collect();
+    assert_eq!(open(write(&copies, options.clone())).footer().row_groups(), [3, 3, 1]);
+    assert_eq!(open(write(&vec![copies[0].clone(); 7], options)).footer().row_groups(), [7]);
+}

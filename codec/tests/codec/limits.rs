@@ -78,7 +78,9 @@ fn types_that_arrow_does_not_allow_are_refused() {
 fn row_groups_stay_within_16_bit_run_ends() {
     let runs =
         RunArray::<Int16Type>::try_new(&vec![30_000].into(), &Int8Array::from(vec![1])).unwrap();
-    let reader = open(write(&vec![batch_of(Arc::new(runs)); 3], WriteOptions::default()));
+    // Each column has the limit to itself.
+    let batch = RecordBatch::try_from_iter(vec![("x", Arc::new(runs) as ArrayRef); 5]).unwrap();
+    let reader = open(write(&vec![batch; 3], WriteOptions::default()));
     assert_eq!(reader.footer().row_groups(), [31_744, 31_744, 26_512]);
     reader.verify().unwrap();
     assert_eq!(reader.slice(0, 40_000).unwrap_err().kind(), ErrorKind::TooLarge);

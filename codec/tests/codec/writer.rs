@@ -169,3 +169,13 @@ fn an_encoding_for_a_missing_column_is_refused() {
     let error = Writer::try_new(Vec::new(), numbers(0).schema(), options).unwrap_err();
     assert_eq!(error.to_string(), r#"there is no column "y"; the columns are ["x"]"#);
 }
+
+#[test]
+fn tiny_batches_are_joined_while_they_wait() {
+    let whole = numbers(1000);
+    let buffer = whole.column(0).to_data().buffers()[0].clone();
+    let mut writer = Writer::try_new(Vec::new(), whole.schema(), WriteOptions::default()).unwrap();
+    (0..1000).for_each(|row| writer.write(&whole.slice(row, 1)).unwrap());
+    assert!(buffer.strong_count() < 70);
+    assert_eq!(writer.finish().unwrap(), write(&[whole], WriteOptions::default()));
+}
