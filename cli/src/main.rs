@@ -8,6 +8,7 @@ mod inspect;
 mod output;
 mod parquet_input;
 mod parquet_output;
+mod parquet_types;
 mod take;
 mod verify;
 

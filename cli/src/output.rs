@@ -7,11 +7,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
 use fletch_codec::{AtomicFile, WriteOptions, Writer};
-use parquet::arrow::ArrowWriter;
 
 use crate::dictionaries::Dictionaries;
 use crate::format::{Format, TableFile};
-use crate::parquet_output;
+use crate::parquet_output::ParquetWriter;
 
 /// Writes `batches` to `file`. `options` apply to the Fletch format.
 pub(crate) fn write(
@@ -30,7 +29,7 @@ pub(crate) fn write(
 
 enum Sink {
     Fletch(Box<Writer<AtomicFile>>),
-    Parquet(Box<ArrowWriter<AtomicFile>>),
+    Parquet(Box<ParquetWriter>),
     ArrowFile(Box<FileWriter<BufWriter<AtomicFile>>>, Dictionaries),
     ArrowStream(Box<StreamWriter<BufWriter<AtomicFile>>>),
 }
@@ -40,7 +39,7 @@ impl Sink {
         let create = || AtomicFile::create(&file.path);
         Ok(match file.format {
             Format::Fletch => Self::Fletch(Writer::create(&file.path, schema, options)?.into()),
-            Format::Parquet => Self::Parquet(parquet_output::writer(create()?, &schema)?.into()),
+            Format::Parquet => Self::Parquet(ParquetWriter::try_new(create()?, &schema)?.into()),
             Format::ArrowFile => {
                 let deltas =
                     IpcWriteOptions::default().with_dictionary_handling(DictionaryHandling::Delta);
@@ -68,7 +67,7 @@ impl Sink {
         let flush = |file: BufWriter<AtomicFile>| file.into_inner().map_err(|e| e.into_error());
         match self {
             Self::Fletch(writer) => writer.close()?,
-            Self::Parquet(writer) => writer.into_inner()?.commit()?,
+            Self::Parquet(writer) => writer.commit()?,
             Self::ArrowFile(writer, _) => flush(writer.into_inner()?)?.commit()?,
             Self::ArrowStream(writer) => flush(writer.into_inner()?)?.commit()?,
         }

@@ -17,6 +17,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 
 use crate::input::BATCH_ROWS;
+use crate::parquet_types::without_unfit_dictionaries;
 
 /// Batches of wide rows are cut to about this size.
 const BATCH_BYTES: i64 = 32 << 20;
@@ -34,7 +35,13 @@ impl ParquetBatches {
     pub(crate) fn open(file: File) -> Result<Self> {
         let metadata = recount(ParquetMetaDataReader::new().parse_and_finish(&file)?);
         let unread = 0..metadata.num_row_groups();
-        let metadata = ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?;
+        let mut metadata =
+            ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?;
+        let schema = without_unfit_dictionaries(metadata.schema());
+        if schema != **metadata.schema() {
+            let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
+            metadata = ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)?;
+        }
         Ok(Self { file, metadata, unread, current: None, rows_left: 0 })
     }
 
@@ -65,7 +72,10 @@ impl ParquetBatches {
 
     fn start(&mut self, index: usize) -> Result<()> {
         let group = self.metadata.metadata().row_group(index);
-        let row_bytes = (group.total_byte_size() / group.num_rows().max(1)).max(1);
+        // The total counts a string once, however many rows a dictionary gives it to.
+        let strings = group.columns().iter().filter_map(|c| c.unencoded_byte_array_data_bytes());
+        let bytes = group.total_byte_size().max(strings.fold(0, i64::saturating_add));
+        let row_bytes = (bytes / group.num_rows().max(1)).max(1);
         let batch_rows = ((BATCH_BYTES / row_bytes) as usize).clamp(1, BATCH_ROWS);
         let (file, metadata) = (self.file.try_clone()?, self.metadata.clone());
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);

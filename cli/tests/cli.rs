@@ -12,6 +12,9 @@ use arrow::datatypes::{DataType, Field, Int8Type, Int32Type, Schema};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_ipc::writer::StreamWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowWriter, add_encoded_arrow_schema_to_metadata};
+use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -259,6 +262,51 @@ fn parquet_output_never_claims_what_it_cannot_hold() {
     let found = folder.read("out.arrows");
     assert_eq!(found.column(0), ordered.column(0));
     assert_eq!(found.schema().field(0).dict_is_ordered(), Some(false));
+}
+
+#[test]
+fn dictionaries_that_parquet_mishandles_become_their_values() {
+    let values: [ArrayRef; 4] = [
+        Arc::new(BooleanArray::from(vec![true, false])),
+        Arc::new(StringViewArray::from(vec!["a", "more than twelve bytes"])),
+        Arc::new(Decimal128Array::from(vec![1, i128::from(u64::MAX)])),
+        Arc::new(FixedSizeBinaryArray::try_from_iter([b"ab", b"cd"].into_iter()).unwrap()),
+    ];
+    for values in values {
+        let keys = Int8Array::from(vec![Some(1), None, Some(0)]);
+        let expected = arrow::compute::take(&values, &keys, None).unwrap();
+        let column: ArrayRef = Arc::new(DictionaryArray::new(keys, values));
+        let table = RecordBatch::try_from_iter([("c", column)]).unwrap();
+        let folder = Folder::with(std::slice::from_ref(&table));
+        folder.ok("convert in.arrows ours.parquet");
+
+        // As pyarrow writes it: the values, under a stored schema that asks for a dictionary.
+        let plain = RecordBatch::try_from_iter([("c", expected.clone())]).unwrap();
+        let mut properties = WriterProperties::default();
+        add_encoded_arrow_schema_to_metadata(&table.schema(), &mut properties);
+        let options =
+            ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let file = File::create(folder.path("theirs.parquet")).unwrap();
+        let mut writer = ArrowWriter::try_new_with_options(file, plain.schema(), options).unwrap();
+        writer.write(&plain).unwrap();
+        writer.close().unwrap();
+
+        for name in ["ours", "theirs"] {
+            folder.ok(&format!("convert {name}.parquet out.arrows"));
+            assert_eq!(folder.read("out.arrows").column(0), &expected, "{name}");
+        }
+    }
+}
+
+#[test]
+fn long_repeated_strings_are_read_from_parquet_in_small_batches() {
+    let column: ArrayRef = Arc::new(StringArray::from(vec!["a".repeat(100_000); 400]));
+    let folder = Folder::with(&[RecordBatch::try_from_iter([("c", column)]).unwrap()]);
+    folder.ok("convert in.arrows t.parquet");
+    folder.ok("convert t.parquet out.arrows");
+    let batches = StreamReader::try_new(File::open(folder.path("out.arrows")).unwrap(), None);
+    let rows: Vec<_> = batches.unwrap().map(|batch| batch.unwrap().num_rows()).collect();
+    assert_eq!(rows, [335, 65]);
 }
 
 #[test]
