@@ -120,6 +120,12 @@ fn slices(array: &ArrayRef, ranges: Vec<Range<usize>>) -> Vec<ArrayRef> {
     ranges.into_iter().map(|range| array.slice(range.start, range.len())).collect()
 }
 
+/// Whether the type is, or holds, an Arrow dictionary.
+pub(crate) fn has_dictionary(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Dictionary(..))
+        || child_fields(data_type).iter().any(|field| has_dictionary(field.data_type()))
+}
+
 /// Whether Arrow keeps a validity bitmap for the type.
 pub(crate) fn has_validity(data_type: &DataType) -> bool {
     !matches!(data_type, DataType::Null | DataType::Union(..) | DataType::RunEndEncoded(..))

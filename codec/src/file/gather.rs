@@ -149,17 +149,18 @@ fn split(footer: &Footer, mut rows: &[u64]) -> Vec<(usize, Selection)> {
     groups
 }
 
-/// Whether Arrow's `take` keeps the type and length of such an array, and cannot panic on it. It
-/// renames the children of run ends, loses the length of zero-sized values, and panics when
-/// repeated lists overflow their offsets.
+/// Whether Arrow's `take` keeps the type and length of such an array, and cannot panic on it.
 fn arrow_can_take(data_type: &DataType, has_repeats: bool) -> bool {
     use DataType::*;
     match data_type {
+        // It renames the children of run ends, and loses the length of zero-sized values.
         RunEndEncoded(..) | FixedSizeBinary(0) | FixedSizeList(_, 0) | Union(..) => false,
+        // It panics when repeated lists overflow their offsets,
         List(_) | Map(..) if has_repeats => false,
-        _ => child_fields(data_type)
-            .iter()
-            .all(|field| arrow_can_take(field.data_type(), has_repeats)),
+        // on a child's nulls that no validity shows, and on a child that uses all its keys.
+        _ => child_fields(data_type).iter().map(|field| field.data_type()).all(|child| {
+            !matches!(child, Null | Dictionary(..)) && arrow_can_take(child, has_repeats)
+        }),
     }
 }
 

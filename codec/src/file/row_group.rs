@@ -6,7 +6,7 @@ use arrow_schema::{DataType, Field};
 use arrow_select::concat::concat_batches;
 
 use super::WriteOptions;
-use crate::arrays::children::{child_fields, children};
+use crate::arrays::children::{child_fields, children, has_dictionary};
 use crate::arrays::merge::Merger;
 use crate::arrays::weight::Weight;
 use crate::limits::MAX_ROW_GROUP_BYTES;
@@ -164,11 +164,6 @@ fn too_heavy(batch: &RecordBatch) -> Error {
         "a row, or a dictionary with its rows, is past the limit of {MAX_ROW_GROUP_BYTES} bytes"
     ))
     .in_column(heaviest.map_or("", |(field, _)| field.name()))
-}
-
-pub(super) fn has_dictionary(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Dictionary(..))
-        || child_fields(data_type).iter().any(|field| has_dictionary(field.data_type()))
 }
 
 /// Visits the key type, the order flag and the values of every Arrow dictionary in `array`.

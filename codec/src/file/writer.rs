@@ -11,10 +11,11 @@ use rayon::prelude::*;
 
 use super::footer::no_such_column;
 use super::footer_builder::FooterBuilder;
-use super::row_group::{RowGroup, Stop, has_dictionary};
+use super::row_group::{RowGroup, Stop};
 use super::schema::check_type;
 use super::statistics::Summary;
 use super::{AtomicFile, WriteOptions, file_header};
+use crate::arrays::children::has_dictionary;
 use crate::encode::{ColumnEncoder, Encoded};
 use crate::limits::MAX_COLUMNS;
 use crate::{Error, Result};

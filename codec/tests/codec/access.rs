@@ -168,3 +168,12 @@ fn some_fields_of_a_struct() {
     assert_same(&chunk.project(&[2, 0]).unwrap().decode().unwrap(), &expected);
     assert_eq!(chunk.project(&[3]).unwrap_err().kind(), ErrorKind::InvalidArgument);
 }
+
+#[test]
+fn taking_structs_whose_required_field_has_the_null_type() {
+    // `StructArray::new` refuses this, but it is valid, and comes out of IPC files.
+    let fields = vec![arrow_schema::Field::new("a", arrow_schema::DataType::Null, false)];
+    let data = arrow_data::ArrayData::builder(arrow_schema::DataType::Struct(fields.into())).len(2);
+    let array = make_array(data.add_child_data(NullArray::new(2).into()).build().unwrap());
+    assert_same(&CompressedColumn::encode(&array, None).unwrap().take(&[1, 0]).unwrap(), &array);
+}

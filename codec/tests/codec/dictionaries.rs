@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int8Type;
-use arrow_array::{Array, ArrayRef, DictionaryArray, Int8Array, RecordBatch, StringArray};
+use arrow_array::{
+    Array, ArrayRef, DictionaryArray, Int8Array, ListArray, RecordBatch, StringArray,
+};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, Schema};
-use fletch_codec::{ErrorKind, WriteOptions};
+use fletch_codec::{CompressedColumn, ErrorKind, WriteOptions};
 
 use crate::model::rows;
 use crate::{open, read_all, write};
@@ -93,4 +96,13 @@ fn dictionaries_that_batches_keep_alive_end_a_row_group() {
     let copies: Vec<_> = (0..7).map(|_| batch(false, &entries, &[0])).collect();
     assert_eq!(open(write(&copies, options.clone())).footer().row_groups(), [3, 3, 1]);
     assert_eq!(open(write(&vec![copies[0].clone(); 7], options)).footer().row_groups(), [7]);
+}
+
+#[test]
+fn taking_lists_of_a_dictionary_that_uses_all_its_keys() {
+    let items = batch(false, &Vec::from_iter((0..128).map(|entry| entry.to_string())), &[127, 0]);
+    let (field, offsets) = (items.schema().fields()[0].clone(), OffsetBuffer::from_lengths([1, 1]));
+    let lists = ListArray::new(field, offsets, items.column(0).clone(), None);
+    let taken = CompressedColumn::encode(&lists, None).unwrap().take(&[1, 0]).unwrap();
+    assert!(rows(&taken).iter().eq(rows(&lists).iter().rev()));
 }
