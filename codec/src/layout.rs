@@ -30,6 +30,7 @@ use crate::rows::TileRows;
 use crate::{Chunk, Error, Result};
 
 /// Unpacks one tile of a stream of `chunk` into the front of `out`, and returns its length.
+#[inline]
 pub fn unpack_tile<T: Word>(
     chunk: &Chunk,
     stream: &Stream,

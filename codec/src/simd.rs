@@ -46,25 +46,41 @@ pub(crate) fn level() -> Level {
 /// what it calls need `#[inline(always)]`.
 #[inline(always)]
 pub(crate) fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    vectorized_on(
+        &(),
+        &mut (),
+        #[inline(always)]
+        |(), ()| body(),
+    )
+}
+
+/// Like [`vectorized`]. As arguments, unlike captures, `input` and `out` are known not to overlap,
+/// so what has been loaded stays in registers across stores.
+#[inline(always)]
+pub(crate) fn vectorized_on<I, O, R>(
+    input: &I,
+    out: &mut O,
+    body: impl FnOnce(&I, &mut O) -> R,
+) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-        fn avx2<R>(body: impl FnOnce() -> R) -> R {
-            body()
+        fn avx2<I, O, R>(input: &I, out: &mut O, body: impl FnOnce(&I, &mut O) -> R) -> R {
+            body(input, out)
         }
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
-        fn avx512<R>(body: impl FnOnce() -> R) -> R {
-            body()
+        fn avx512<I, O, R>(input: &I, out: &mut O, body: impl FnOnce(&I, &mut O) -> R) -> R {
+            body(input, out)
         }
         match level() {
             // SAFETY: `supported` detected every feature that the function enables.
-            Level::Avx512 => return unsafe { avx512(body) },
+            Level::Avx512 => return unsafe { avx512(input, out, body) },
             // SAFETY: as above.
-            Level::Avx2 => return unsafe { avx2(body) },
+            Level::Avx2 => return unsafe { avx2(input, out, body) },
             Level::Baseline => {}
         }
     }
-    body()
+    body(input, out)
 }
 
 #[cfg(test)]

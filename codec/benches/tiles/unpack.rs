@@ -1,7 +1,7 @@
 //! Unpacking in cache, beside the `fastlanes` crate.
 //!
-//! That crate has no run-time dispatch. Its functions are generic in the width, so they are compiled
-//! here, with this program's `-C target-cpu`, and with the width as a constant.
+//! That crate has no run-time dispatch, so `RUSTFLAGS` must name the processor. A flag for this
+//! program alone would leave its functions as the crate compiled them. It gets each width as a constant.
 
 use std::hint::black_box;
 

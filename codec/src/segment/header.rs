@@ -25,7 +25,7 @@ pub struct Area {
 
 impl Area {
     /// The bytes of `range`, counted from the start of the area.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(self, segment: &Segment, range: Range<usize>) -> Result<Span<'_>> {
         ensure!(range.end <= self.len, "an index points past its data");
         segment.read(self.offset + range.start..self.offset + range.end)

@@ -85,7 +85,7 @@ impl Segment {
         payload_start(self.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, range: Range<usize>) -> Result<Span<'_>> {
         ensure!(
             range.start <= range.end && range.end <= self.len(),

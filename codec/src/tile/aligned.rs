@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use super::{LANES, LINE, TILE, Word};
 use crate::Result;
-use crate::simd::vectorized;
+use crate::simd::{vectorized, vectorized_on};
 
 type Line = [u8; LINE];
 type Row = [u32; LANES];
@@ -38,13 +38,14 @@ fn unpack_rows<const WIDTH: usize>(lines: &[Line], add: u32, out: &mut [MaybeUni
     let lines: &[Line; WIDTH] = lines.as_array().expect("the width is the number of lines");
     macro_rules! unrolled {
         ($($row:literal)*) => {
-            vectorized(#[inline(always)] move || { $(out[$row].write(unpack_row(lines, $row, add));)* })
+            vectorized_on(lines, out, #[inline(always)] move |lines, out| { $(out[$row].write(unpack_row(lines, $row, add));)* })
         };
     }
     unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
 }
 
 /// Unpacks a plane of 1 to 32 lines into `out`, adding `add` to each number, and returns them.
+#[inline]
 fn unpack_plane<'a>(lines: &[Line], add: u32, out: &'a mut [MaybeUninit<Row>; 32]) -> &'a [u32] {
     macro_rules! by_width {
         ($($width:literal)*) => { [$(unpack_rows::<$width>),*] };
@@ -73,6 +74,7 @@ impl Plane {
 }
 
 /// Sets each value to `reference + stride * number`. The width is the number of lines in `tile`.
+#[inline]
 pub(super) fn unpack<T: Word>(tile: &[u8], reference: T, stride: T, out: &mut [T; TILE]) {
     let lines = tile.as_chunks::<LINE>().0;
     if lines.is_empty() {
@@ -84,6 +86,12 @@ pub(super) fn unpack<T: Word>(tile: &[u8], reference: T, stride: T, out: &mut [T
         unpack_plane(lines, reference.widen() as u32, rows);
         return;
     }
+    unpack_and_convert(lines, reference, stride, out);
+}
+
+/// Not inlined, so that 32-bit values don't pay for the scratch plane.
+#[inline(never)]
+fn unpack_and_convert<T: Word>(lines: &[Line], reference: T, stride: T, out: &mut [T; TILE]) {
     let mut scratch = Plane::new();
     for (plane, lines) in (0..).zip(lines.chunks(32)) {
         let numbers = scratch.unpack(lines.as_flattened(), 0);

@@ -110,7 +110,7 @@ impl Packed {
     }
 
     /// The tile's offset in the numbers, its width and its reference.
-    #[inline]
+    #[inline(always)]
     fn frame<T: Word>(&self, segment: &Segment, tile: usize) -> Result<(usize, usize, T)> {
         let lines = match self.width {
             Width::One(width) => tile * width..(tile + 1) * width,
@@ -165,6 +165,7 @@ impl Packed {
         }
     }
 
+    #[inline]
     fn unpack<T: Word>(
         &self,
         segment: &Segment,
@@ -207,6 +208,7 @@ impl Packed {
         Ok(())
     }
 
+    #[inline(never)]
     fn pick<T: Word>(&self, segment: &Segment, rows: TileRows, out: &mut [T]) -> Result<()> {
         let (offset, width, reference) = self.frame::<T>(segment, rows.tile)?;
         let stride = T::truncate(self.stride);
