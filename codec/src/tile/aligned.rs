@@ -33,12 +33,17 @@ fn unpack_row<const WIDTH: usize>(lines: &[Line; WIDTH], row: usize, add: u32) -
     numbers
 }
 
-/// With the width and the row as constants, so are all shifts. That doubles the speed.
-fn unpack_rows<const WIDTH: usize>(lines: &[Line], add: u32, out: &mut [MaybeUninit<Row>; 32]) {
+/// With the width and the row as constants, so are all shifts. That doubles the speed. Leaving
+/// out an addition of zero gains a quarter at the greater widths.
+fn unpack_rows<const WIDTH: usize, const ADD: bool>(
+    lines: &[Line],
+    add: u32,
+    out: &mut [MaybeUninit<Row>; 32],
+) {
     let lines: &[Line; WIDTH] = lines.as_array().expect("the width is the number of lines");
     macro_rules! unrolled {
         ($($row:literal)*) => {
-            vectorized_on(lines, out, #[inline(always)] move |lines, out| { $(out[$row].write(unpack_row(lines, $row, add));)* })
+            vectorized_on(lines, out, #[inline(always)] move |lines, out| { $(out[$row].write(unpack_row(lines, $row, if ADD { add } else { 0 }));)* })
         };
     }
     unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
@@ -48,11 +53,11 @@ fn unpack_rows<const WIDTH: usize>(lines: &[Line], add: u32, out: &mut [MaybeUni
 #[inline]
 fn unpack_plane<'a>(lines: &[Line], add: u32, out: &'a mut [MaybeUninit<Row>; 32]) -> &'a [u32] {
     macro_rules! by_width {
-        ($($width:literal)*) => { [$(unpack_rows::<$width>),*] };
+        ($($width:literal)*) => { [$([unpack_rows::<$width, false>, unpack_rows::<$width, true>]),*] };
     }
     type Unpack = fn(&[Line], u32, &mut [MaybeUninit<Row>; 32]);
-    static BY_WIDTH: [Unpack; 32] = by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
-    BY_WIDTH[lines.len() - 1](lines, add, out);
+    static BY_WIDTH: [[Unpack; 2]; 32] = by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+    BY_WIDTH[lines.len() - 1][usize::from(add != 0)](lines, add, out);
     // SAFETY: `unpack_rows` has written all 32 rows.
     unsafe { out.assume_init_ref() }.as_flattened()
 }
