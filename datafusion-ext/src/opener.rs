@@ -90,12 +90,7 @@ impl FletchOpener {
             .filter(|&index| index < footer.num_columns());
         let columns = stored.map(|index| Ok((index, footer.column(index).map_err(external)?)));
 
-        let ends = footer.row_groups().iter().scan(0, |end, &rows| {
-            *end += u64::from(rows);
-            Some(*end)
-        });
-        let first_rows: Vec<_> = std::iter::once(0).chain(ends).collect();
-        let row_groups = owned_row_groups(&first_rows, object.size, file.range);
+        let row_groups = owned_row_groups(footer.first_rows(), object.size, file.range);
         Ok(Scan {
             fetcher: Fetcher {
                 store: self.store,
@@ -108,10 +103,10 @@ impl FletchOpener {
             },
             projection: Evaluator::new(projection, binder.schema())?,
             filter: (!filters.is_empty()).then(|| {
-                (Filter::new(binder, self.filters), Pruner::new(footer, row_groups.clone()))
+                (Filter::new(binder, self.filters), Pruner::new(footer.clone(), row_groups.clone()))
             }),
             row_groups,
-            first_rows,
+            footer,
             selection,
             schema: self.schema,
             batch_rows: self.batch_rows,

@@ -8,7 +8,7 @@ use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
-use fletch_codec::ZONE_ROWS;
+use fletch_codec::{Footer, ZONE_ROWS};
 use futures::{Stream, stream};
 
 use crate::evaluate::{Evaluator, RowGroup, Rows, batch};
@@ -21,8 +21,7 @@ pub(crate) struct Scan {
     pub(crate) fetcher: Fetcher,
     /// Those that have not been requested yet.
     pub(crate) row_groups: Range<usize>,
-    /// The first row of each of the file's row groups, and then the number of rows.
-    pub(crate) first_rows: Vec<u64>,
+    pub(crate) footer: Footer,
     pub(crate) filter: Option<(Filter, Pruner)>,
     /// A bit for each row of the file.
     pub(crate) selection: Option<BooleanBuffer>,
@@ -78,7 +77,8 @@ impl Scan {
     }
 
     fn rows_of(&self, row_group: usize) -> Range<usize> {
-        self.first_rows[row_group] as usize..self.first_rows[row_group + 1] as usize
+        let first_rows = self.footer.first_rows();
+        first_rows[row_group] as usize..first_rows[row_group + 1] as usize
     }
 
     /// Requests the next row group that may have a row to return.
@@ -111,7 +111,7 @@ impl Scan {
     async fn open(&mut self, request: Request) -> Result<Current> {
         let number = request.row_group;
         let (chunks, _memory) = self.fetcher.open(request).await?;
-        let group = RowGroup { first_row: self.first_rows[number], chunks };
+        let group = RowGroup { first_row: self.footer.first_rows()[number], chunks };
         Ok(Current {
             number,
             group,

@@ -12,6 +12,7 @@ use super::strings::Strings;
 use super::table::{Role, Table};
 use super::types::{Number, can_narrow, is_bytes, limb_sizes};
 use super::values::Values;
+use crate::arrays::children::has_validity;
 use crate::error::ensure;
 use crate::limits::{Budget, MAX_ROW_GROUP_BYTES, row_weight};
 use crate::segment::{Header, Starts};
@@ -100,10 +101,8 @@ impl<'a, 'h> Parser<'a, 'h> {
 
     pub(crate) fn node(&mut self, data_type: &DataType, len: usize) -> Result<Node> {
         self.charge((len as u64).saturating_mul(row_weight(data_type)))?;
-        let validity = match data_type {
-            DataType::Null | DataType::Union(..) | DataType::RunEndEncoded(..) => Mask::all(len),
-            _ => Mask::parse(self.header, len)?,
-        };
+        let validity =
+            if has_validity(data_type) { Mask::parse(self.header, len)? } else { Mask::all(len) };
         Ok(Node { len, body: self.body(data_type, &validity)?, validity })
     }
 

@@ -243,7 +243,7 @@ impl Footer {
     }
 
     /// Each row group's first row, and then the number of rows.
-    pub(crate) fn first_rows(&self) -> &[u64] {
+    pub fn first_rows(&self) -> &[u64] {
         &self.0.first_rows
     }
 
