@@ -53,10 +53,10 @@ impl CompressedColumn {
         let schema = Arc::new(Schema::new([field.into()]));
         options.bounds = false;
         let mut writer = Writer::try_new(Vec::new(), schema.clone(), options)?;
-        writer.write(
-            &RecordBatch::try_new(schema, vec![array.slice(0, array.len())])
-                .map_err(Error::invalid)?,
-        )?;
+        let batch = RecordBatch::try_new(schema, vec![array.slice(0, array.len())])
+            .map_err(Error::invalid)?;
+        writer.foresee(&batch);
+        writer.write(&batch)?;
         let mut bytes = writer.finish()?;
         bytes.shrink_to_fit();
         Self::from_bytes(bytes.into())
@@ -85,6 +85,11 @@ impl CompressedColumn {
     /// The column's name, type and metadata.
     pub fn field(&self) -> &FieldRef {
         self.column.field()
+    }
+
+    /// The most by which a value differs from the one that was given, if there was an error bound.
+    pub fn error_bound(&self) -> Option<f64> {
+        self.column.error_bound()
     }
 
     /// The number of rows.

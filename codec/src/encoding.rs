@@ -1,9 +1,10 @@
-//! The encodings that can be asked for by name.
+//! The encodings that can be asked for, by name or by profile.
 
 use std::fmt;
 use std::str::FromStr;
 
 use crate::Error;
+use crate::lc::Pipeline;
 use crate::tile::{Options, Scope};
 
 macro_rules! encodings {
@@ -17,16 +18,20 @@ macro_rules! encodings {
         #[non_exhaustive]
         pub enum Encoding {
             $($(#[$doc])* $variant,)*
+            /// An LC pipeline on the values' bytes, named as in `lc:DIFFMS_4 BIT_4 RZE_1`. Fits all
+            /// but booleans.
+            Lc(Pipeline),
         }
 
         impl Encoding {
-            /// Every encoding.
+            /// Every encoding but the pipelines.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
-            /// The name used on the command line, and by [`FromStr`].
+            /// Its name. [`Display`](fmt::Display) and [`FromStr`] also have a pipeline's stages.
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
+                    Self::Lc(_) => "lc",
                 }
             }
         }
@@ -72,6 +77,8 @@ encodings! {
     AlpRd = "alp-rd",
     /// Codes into a table of common substrings. Fits strings and binary.
     OnPair = "onpair",
+    /// Zstandard, in blocks. Fits all but booleans. It is the one that a GPU cannot decode.
+    Zstd = "zstd",
 }
 
 impl Encoding {
@@ -98,7 +105,10 @@ impl Encoding {
 
 impl fmt::Display for Encoding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        match self {
+            Self::Lc(pipeline) => f.pad(&format!("lc:{pipeline}")),
+            _ => f.pad(self.name()),
+        }
     }
 }
 
@@ -106,13 +116,49 @@ impl FromStr for Encoding {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
+        if let Some((prefix, stages)) = name.split_once(':')
+            && prefix.eq_ignore_ascii_case("lc")
+        {
+            return stages.parse().map(Self::Lc);
+        }
         let mut all = Self::ALL.iter().copied();
         all.find(|encoding| encoding.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
             let names: Vec<_> = Self::ALL.iter().map(|encoding| encoding.name()).collect();
             Error::invalid(format_args!(
-                "unknown encoding {name:?}; choose from {}",
+                "unknown encoding {name:?}; choose from {}, or a pipeline such as 'lc:DIFFMS_4 RAZE_4'",
                 names.join(", ")
             ))
+        })
+    }
+}
+
+/// Which encodings a writer chooses among.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Profile {
+    /// Only those that decode a tile at a time, on a CPU and on a GPU.
+    #[default]
+    Fast,
+    /// Also LC pipelines and zstd. Files are smaller, and slower to write and to read.
+    Small,
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Fast => "fast",
+            Self::Small => "small",
+        })
+    }
+}
+
+impl FromStr for Profile {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let mut all = [Self::Fast, Self::Small].into_iter();
+        all.find(|profile| profile.to_string().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            Error::invalid(format_args!("unknown profile {name:?}; choose from fast, small"))
         })
     }
 }

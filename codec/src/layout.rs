@@ -13,6 +13,7 @@ pub use crate::column::ints::{Ints, Spread};
 pub use crate::column::lengths::Lengths;
 pub use crate::column::mask::{Gaps, Listed, Mask, MaskForm};
 pub use crate::column::node::{Body, Node};
+pub use crate::column::quantized::{Quantized, Quantizer};
 pub use crate::column::strings::{Strings, StringsForm};
 pub use crate::column::table::Table;
 pub use crate::column::values::{Map, Values};
@@ -20,13 +21,15 @@ pub use crate::encode::suggest_scheme;
 pub use crate::file::{ChunkSummary, Delegate, ROW_GROUP_ROWS, column_ending, file_header};
 pub use crate::segment::{Area, Starts, seal};
 pub use crate::tile::{
-    Options, Packed, Patches, Reference, Scope, Stream, StreamForm, TILE, Width, Word,
+    Blocks, Codec, Options, Packed, Patches, Reference, Scope, Stream, StreamForm, TILE, Width,
+    Word, Zstd,
 };
 
 use arrow_array::{ArrayRef, make_array};
 use arrow_schema::DataType;
 
 use crate::rows::TileRows;
+use crate::tile::with_word;
 use crate::{Chunk, Error, Result};
 
 /// Unpacks one tile of a stream of `chunk` into the front of `out`, and returns its length.
@@ -46,6 +49,19 @@ pub fn unpack_tile<T: Word>(
     let rows = TileRows::whole(tile, stream.len);
     stream.read_tile(chunk.segment(), rows, &mut out[..rows.len()])?;
     Ok(rows.len())
+}
+
+/// All values of a stream of `chunk`, as the bytes of a plain one.
+pub fn inflate(chunk: &Chunk, stream: &Stream) -> Result<Vec<u8>> {
+    chunk.named(|| {
+        with_word!(stream.size, T => {
+            let mut values = Vec::<T>::new();
+            values.try_reserve_exact(stream.len)?;
+            values.resize(stream.len, T::ZERO);
+            stream.read(chunk.segment(), (0..stream.len).into(), &mut values)?;
+            Ok(bytemuck::cast_slice(&values).to_vec())
+        })
+    })
 }
 
 /// Joins the dictionaries of several chunks of an Arrow dictionary column, as the CPU does when it

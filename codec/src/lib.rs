@@ -40,8 +40,10 @@ mod decode;
 mod encode;
 mod encoding;
 mod error;
+mod error_bound;
 mod file;
 pub mod layout;
+pub mod lc;
 pub mod limits;
 mod predicate;
 mod rows;
@@ -52,8 +54,9 @@ mod tile;
 
 pub use chunk::Chunk;
 pub use compressed::CompressedColumn;
-pub use encoding::Encoding;
+pub use encoding::{Encoding, Profile};
 pub use error::{Error, ErrorKind, Result};
+pub use error_bound::ErrorBound;
 pub use file::{
     AtomicFile, Batches, ColumnReader, ColumnStatistics, Footer, Reader, WriteOptions, Writer,
     ZONE_ROWS,

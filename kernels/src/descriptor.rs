@@ -203,6 +203,7 @@ impl Segment {
             }
             StreamForm::Constant(value) => return Stream { reference: wide(*value), ..bare },
             StreamForm::Packed(packed) => packed,
+            StreamForm::Blocks(_) => todo!("blocks"),
         };
         let (width, starts) = match packed.width {
             Width::One(width) => (width as u32, 0),

@@ -63,13 +63,9 @@ impl Alp {
     /// The nearest integer for these bits. It is of use only if it turns back into them.
     #[inline(always)]
     fn round<T: Word>(self, bits: T) -> (T, bool) {
-        let (float, limit) = match T::BITS {
-            32 => (f32::from_bits(bits.widen() as u32).into(), f64::from(i32::MAX)),
-            _ => (f64::from_bits(bits.widen() as u64), ((1u64 << 51) - 1) as f64),
-        };
-        let scaled = float * POWERS[usize::from(self.e)] * INVERSES[usize::from(self.f)];
-        let int = T::truncate((scaled + MAGIC).to_bits().wrapping_sub(MAGIC.to_bits()).into());
-        (int, (scaled.abs() <= limit) & (to_float(int, self.factors()) == bits))
+        let scaled = to_f64(bits) * POWERS[usize::from(self.e)] * INVERSES[usize::from(self.f)];
+        let (int, in_range) = nearest_integer(scaled);
+        (int, in_range & (to_float(int, self.factors()) == bits))
     }
 
     /// The exponents that cost the fewest bits on a sample, and that cost for each value. The first
@@ -123,11 +119,32 @@ impl Alp {
 
 #[inline(always)]
 fn to_float<T: Word>(int: T, [power, inverse]: [f64; 2]) -> T {
+    from_integer(int, |int| int * power * inverse)
+}
+
+#[inline(always)]
+pub(super) fn to_f64<T: Word>(bits: T) -> f64 {
+    match T::BITS {
+        32 => f32::from_bits(bits.widen() as u32).into(),
+        _ => f64::from_bits(bits.widen() as u64),
+    }
+}
+
+/// Rounds with ties to even. Also says whether the result is in range, and so of use.
+#[inline(always)]
+pub(super) fn nearest_integer<T: Word>(float: f64) -> (T, bool) {
+    let limit = if T::BITS == 32 { f64::from(i32::MAX) } else { ((1u64 << 51) - 1) as f64 };
+    let int = T::truncate((float + MAGIC).to_bits().wrapping_sub(MAGIC.to_bits()).into());
+    (int, float.abs() <= limit)
+}
+
+/// The bits of the float that `scale` makes of an integer.
+#[inline(always)]
+pub(super) fn from_integer<T: Word>(int: T, scale: impl Fn(f64) -> f64) -> T {
     if T::BITS == 32 {
-        let float = f64::from(int.widen() as i32) * power * inverse;
-        T::truncate((float as f32).to_bits().into())
+        T::truncate((scale(f64::from(int.widen() as i32)) as f32).to_bits().into())
     } else {
         let int = f64::from_bits(MAGIC.to_bits().wrapping_add(int.widen() as u64)) - MAGIC;
-        T::truncate((int * power * inverse).to_bits().into())
+        T::truncate(scale(int).to_bits().into())
     }
 }

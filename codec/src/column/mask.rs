@@ -181,7 +181,8 @@ impl Gaps {
         let count = header.count()?;
         ensure!(count <= len, "a mask lists more rows than there are");
         let (starts, gaps) = (header.starts(len, count)?, Stream::parse(header, count, 2)?);
-        ensure!(!gaps.has_delta(), "gaps cannot use delta");
+        let in_blocks = matches!(gaps.form, crate::tile::StreamForm::Blocks(_));
+        ensure!(!gaps.has_delta() && !in_blocks, "gaps cannot use delta or blocks");
         Ok(Self { listed, starts, gaps })
     }
 

@@ -9,6 +9,7 @@ pub(crate) mod lengths;
 pub(crate) mod mask;
 pub(crate) mod node;
 pub(crate) mod onpair;
+pub(crate) mod quantized;
 pub(crate) mod strings;
 pub(crate) mod table;
 pub(crate) mod types;

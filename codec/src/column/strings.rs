@@ -16,8 +16,8 @@ use super::table::{Role, Table};
 use super::types::string_table_type;
 use crate::error::ensure;
 use crate::rows::Rows;
-use crate::segment::{Area, Builder, Segment, Starts, TableId};
-use crate::tile::{Stream, StreamDraft, TILE, tile_count};
+use crate::segment::{Builder, Segment, Starts, TableId};
+use crate::tile::{Stream, StreamDraft, StreamForm, TILE, tile_count};
 use crate::{Error, Result};
 
 const PLAIN: u8 = 0;
@@ -41,8 +41,8 @@ pub enum StringsForm {
     Plain {
         /// In bytes.
         lengths: Lengths,
-        /// The bytes.
-        bytes: Area,
+        /// As `u8`, plain or in blocks.
+        bytes: Box<Stream>,
     },
     /// As rows of a table.
     Dictionary {
@@ -74,7 +74,12 @@ impl Strings {
             PLAIN => {
                 let lengths = Lengths::parse(parser.header, validity)?;
                 ensure!(lengths.starts.total == total, "strings and their lengths disagree");
-                (lengths.starts, StringsForm::Plain { lengths, bytes: parser.header.bulk(total)? })
+                let bytes = Box::new(Stream::parse(parser.header, total, 1)?);
+                ensure!(
+                    matches!(bytes.form, StreamForm::Plain(_) | StreamForm::Blocks(_)),
+                    "the bytes of strings cannot be packed"
+                );
+                (lengths.starts, StringsForm::Plain { lengths, bytes })
             }
             DICTIONARY => {
                 let table = parser.table(&string_table_type(data_type), Role::Entries)?;
@@ -98,8 +103,8 @@ impl Strings {
 
     pub(crate) fn list_encodings(&self, names: &mut BTreeSet<String>) {
         match &self.form {
-            StringsForm::Plain { lengths, .. } => {
-                names.insert("plain".into());
+            StringsForm::Plain { lengths, bytes } => {
+                names.insert(bytes.name());
                 lengths.ints.list_encodings(names);
             }
             StringsForm::Dictionary { table, codes } => {
@@ -136,8 +141,7 @@ impl Strings {
             StringsForm::Plain { lengths, bytes } => {
                 let items = lengths.read(segment, rows)?;
                 for range in items.ranges {
-                    out.try_reserve(range.len())?;
-                    out.extend_from_slice(&bytes.read(segment, range)?);
+                    bytes.append(segment, range, out)?;
                 }
                 Ok(items.offsets)
             }
@@ -188,7 +192,8 @@ fn copy_entries(
 /// [`Strings`] that are ready to be written, given their rows again.
 #[derive(Debug)]
 pub(crate) enum StringsDraft<'a> {
-    Plain(LengthsDraft<'a>),
+    /// With the bytes, if they are in blocks.
+    Plain(LengthsDraft<'a>, Option<StreamDraft<'a, u8>>),
     Dictionary(IntsDraft<'a, u32>),
     OnPair(LengthsDraft<'a>, StreamDraft<'a, u16>),
 }
@@ -202,7 +207,8 @@ impl StringsDraft<'_> {
     pub(crate) fn size(&self, rows: &[&[u8]]) -> usize {
         let table_and_starts = 8 + 4 * tile_count(rows.len());
         5 + match self {
-            Self::Plain(lengths) => lengths.size() + total_len(rows),
+            Self::Plain(lengths, None) => lengths.size() + 1 + total_len(rows),
+            Self::Plain(lengths, Some(bytes)) => lengths.size() + bytes.size(),
             Self::Dictionary(codes) => table_and_starts + codes.size(),
             Self::OnPair(lengths, codes) => table_and_starts + lengths.size() + codes.size(),
         }
@@ -214,10 +220,13 @@ impl StringsDraft<'_> {
         let total = by_tile.iter().sum();
         out.put_count(total);
         match self {
-            Self::Plain(lengths) => {
+            Self::Plain(lengths, blocks) => {
                 out.put(PLAIN);
                 lengths.write(out);
-                let bytes = out.bulk();
+                if let Some(blocks) = blocks {
+                    return blocks.write(out);
+                }
+                let bytes = StreamDraft::<u8>::start_plain(out);
                 bytes.reserve(total);
                 rows.iter().for_each(|row| bytes.extend_from_slice(row));
             }

@@ -9,6 +9,7 @@ use super::dictionary::look_up;
 use super::ints::{Ints, IntsDraft};
 use super::mask::Mask;
 use super::node::Parser;
+use super::quantized::Quantized;
 use super::table::{Role, Table};
 use super::types::{Number, ordered, word_table_type};
 use crate::rows::TileRows;
@@ -22,6 +23,7 @@ const ORDERED: u8 = 1;
 const DICTIONARY: u8 = 2;
 const ALP: u8 = 3;
 const ALP_RD: u8 = 4;
+const QUANTIZED: u8 = 5;
 
 /// A word for each row. A tile decodes in one pass: integers, then the map, then the patches.
 #[derive(Debug, Clone)]
@@ -33,7 +35,7 @@ pub struct Values {
     pub ints: Ints,
     /// Turns an integer into a word.
     pub map: Map,
-    /// The words that the map cannot give. Only ALP and ALP-RD have any.
+    /// The words that the map cannot give. Only ALP, ALP-RD and quantized values have any.
     pub patches: Option<Patches>,
 }
 
@@ -50,6 +52,8 @@ pub enum Map {
     Alp(Alp),
     /// Its high bits are a code.
     AlpRd(AlpRd),
+    /// It is a multiple of a step.
+    Quantized(Quantized),
 }
 
 impl Values {
@@ -68,12 +72,17 @@ impl Values {
             }
             ALP if float && size >= 4 => Map::Alp(Alp::parse(parser.header)?),
             ALP_RD if float && size >= 4 => Map::AlpRd(AlpRd::parse(parser.header, size)?),
+            QUANTIZED if float && size >= 4 => {
+                Map::Quantized(Quantized::parse(parser.header, size)?)
+            }
             map => return Err(Error::corrupt(format_args!("the type has no map {map}"))),
         };
         let int_size = if let Map::Dictionary(_) = map { 4 } else { size };
         let ints = Ints::parse(parser.header, validity, int_size)?;
         let patches = match map {
-            Map::Alp(_) | Map::AlpRd(_) => Patches::parse(parser.header, validity.len, size)?,
+            Map::Alp(_) | Map::AlpRd(_) | Map::Quantized(_) => {
+                Patches::parse(parser.header, validity.len, size)?
+            }
             _ => None,
         };
         Ok(Self { size, ints, map, patches })
@@ -85,6 +94,7 @@ impl Values {
             Map::Dictionary(table) => table.list_encodings(names),
             Map::Alp(_) => names.extend(["alp".into()]),
             Map::AlpRd(_) => names.extend(["alp-rd".into()]),
+            Map::Quantized(_) => names.extend(["quantized".into()]),
         }
         self.ints.list_encodings(names);
     }
@@ -107,6 +117,7 @@ impl Values {
             ),
             Map::Alp(alp) => alp.decode(out),
             Map::AlpRd(alp_rd) => alp_rd.decode(out)?,
+            Map::Quantized(quantized) => quantized.decode(out),
         }
         match &self.patches {
             Some(patches) => patches.apply(segment, rows, T::ONE, out),
@@ -140,6 +151,7 @@ pub(crate) enum ValuesDraft<'a, T: Word> {
     Dictionary(IntsDraft<'a, u32>),
     Alp(Alp, IntsDraft<'a, T>, PatchList<T>),
     AlpRd(AlpRd, IntsDraft<'a, T>, PatchList<T>),
+    Quantized(Quantized, IntsDraft<'a, T>, PatchList<T>),
 }
 
 impl<T: Word> ValuesDraft<'_, T> {
@@ -149,6 +161,9 @@ impl<T: Word> ValuesDraft<'_, T> {
             Self::Integers(ints) | Self::Ordered(ints) => ints.size(),
             Self::Dictionary(codes) => 4 + codes.size(),
             Self::Alp(_, ints, patches) => 2 + ints.size() + patches.size(len),
+            Self::Quantized(_, ints, patches) => {
+                8 + size_of::<T>() + ints.size() + patches.size(len)
+            }
             Self::AlpRd(map, ints, patches) => {
                 2 + 2 * map.left.len() + ints.size() + patches.size(len)
             }
@@ -174,6 +189,12 @@ impl<T: Word> ValuesDraft<'_, T> {
             Self::Alp(alp, ints, patches) => {
                 out.put(ALP);
                 alp.write(out);
+                ints.write(out);
+                patches.write(len, out);
+            }
+            Self::Quantized(map, ints, patches) => {
+                out.put(QUANTIZED);
+                map.write::<T>(out);
                 ints.write(out);
                 patches.write(len, out);
             }

@@ -1,22 +1,30 @@
 //! Fixed-width types.
 
 use arrow_array::ArrayRef;
+use arrow_schema::DataType;
 use bytemuck::pod_read_unaligned;
 
-use super::{Input, Memory};
-use crate::arrays::flat::value_bytes;
+use super::{Input, Memory, leaf_type};
+use crate::arrays::children::children;
+use crate::arrays::flat::{for_each_string, value_bytes};
 use crate::column::alp::Alp;
 use crate::column::mask::MaskDraft;
 use crate::column::table::Tables;
 use crate::column::types::{Number, can_narrow, limb_sizes, ordered};
 use crate::limits::row_weight;
 use crate::segment::Builder;
-use crate::select::stream;
 use crate::select::values::Column;
+use crate::select::{Wish, stream};
 use crate::tile::{Plan, Sign, Word, with_word};
-use crate::{Encoding, Result};
+use crate::{Encoding, Error, Result};
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    /// For looking at values without writing them.
+    fn bare(data_type: &'a DataType, pieces: &'a [ArrayRef]) -> Self {
+        let wish = Wish::default().forcing(Some(Encoding::Afl));
+        Self { data_type, pieces, wish, quantizer: None }
+    }
+
     pub(super) fn fixed(
         self,
         validity: Option<&MaskDraft>,
@@ -34,7 +42,8 @@ impl Input<'_> {
             with_word!(size, T => {
                 let values = &self.limb::<T>(offset, validity);
                 let number = Number::of(self.data_type);
-                Column { values, number, validity, forced: self.forced }.write(memory, tables, out)?;
+                let (wish, quantizer) = (self.wish, self.quantizer);
+                Column { values, number, validity, wish, quantizer }.write(memory, tables, out)?;
             });
             offset += size;
         }
@@ -95,12 +104,51 @@ pub(super) fn fill_nulls<T: Word>(values: &mut [T], validity: Option<&MaskDraft>
     values[next..].fill(fill);
 }
 
+/// The bytes of the streams that hold these rows of a fixed-width column, or of lists of such values.
+pub(crate) fn stream_bytes(pieces: &[ArrayRef]) -> Result<Vec<u8>> {
+    let Some(data_type) = pieces.first().map(|piece| piece.data_type()) else {
+        return Ok(Vec::new());
+    };
+    if let Some(other) = pieces.iter().find(|piece| piece.data_type() != data_type) {
+        return Err(Error::invalid(format_args!(
+            "a column has both {data_type} and {}",
+            other.data_type()
+        )));
+    }
+    let mut bytes = Vec::new();
+    match leaf_type(data_type) {
+        leaf if !leaf.is_primitive() && !matches!(leaf, DataType::FixedSizeBinary(_)) => {
+            return Err(Error::invalid(format_args!("the type {data_type} is not of fixed width")));
+        }
+        leaf if leaf != data_type => {
+            let items: Vec<_> = pieces.iter().flat_map(|piece| children(piece).concat()).collect();
+            return stream_bytes(&items);
+        }
+        DataType::FixedSizeBinary(_) => {
+            for piece in pieces {
+                for_each_string(piece, |row| bytes.extend(row.unwrap_or_default()));
+            }
+        }
+        _ => {
+            let (input, mut offset) = (Input::bare(data_type, pieces), 0);
+            for &size in limb_sizes(data_type, input.stored_bytes()) {
+                with_word!(size, T => {
+                    let words = input.limb::<T>(offset, input.validity().as_ref());
+                    bytes.extend(bytemuck::cast_slice::<T, u8>(&words));
+                });
+                offset += size;
+            }
+        }
+    }
+    Ok(bytes)
+}
+
 /// The aligned scheme, or `alp`, that suits some pieces of a column best, for an encoder that has
 /// only those. `None` unless the type is of fixed width and has one limb.
 pub fn suggest_scheme(pieces: &[ArrayRef]) -> Option<Encoding> {
     let data_type = pieces.first()?.data_type();
     data_type.primitive_width()?;
-    let input = Input { data_type, pieces, forced: Some(Encoding::Afl) };
+    let input = Input::bare(data_type, pieces);
     let &[size] = limb_sizes(data_type, input.stored_bytes()) else { return None };
     with_word!(size, T => Some(best_scheme(input.limb::<T>(0, input.validity().as_ref()), Number::of(data_type))))
 }

@@ -4,31 +4,37 @@
 //! written depends on their values, and not on where one piece ends and the next begins.
 
 mod fixed;
+mod lossy;
 mod nested;
 
 use std::collections::BTreeSet;
 
-use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, Field};
 
+pub(crate) use fixed::stream_bytes;
 pub use fixed::suggest_scheme;
+use lossy::Lossy;
 
 use crate::arrays::children::{child_fields, has_validity};
 use crate::arrays::flat::for_each_string;
 use crate::column::mask::MaskDraft;
+use crate::column::quantized::Quantizer;
 use crate::column::table::Tables;
 use crate::column::types::is_bytes;
+use crate::layout::Delegate;
 use crate::segment::{Builder, TableId};
 use crate::select::ints::Habit;
-use crate::select::{mask, strings, values};
-use crate::{Encoding, Error, Result};
+use crate::select::{Wish, mask, strings, values};
+use crate::{Encoding, Error, ErrorBound, Profile, Result};
 
 /// Encodes the chunks of one column, in order. Later ones build on earlier choices and tables.
 #[derive(Debug)]
 pub(crate) struct ColumnEncoder {
-    forced: Option<Encoding>,
+    wish: Wish,
+    lossy: Option<Lossy>,
     memory: Memory,
     tables: Tables,
 }
@@ -40,6 +46,8 @@ pub(crate) struct Encoded {
     pub(crate) needs: BTreeSet<u32>,
     /// The segments of the tables that it is the first to need.
     pub(crate) tables: Vec<Vec<u8>>,
+    /// The pieces as they decode, if an error bound has changed them.
+    pub(crate) rounded: Option<Vec<ArrayRef>>,
 }
 
 /// What earlier chunks chose for one node of the column's type.
@@ -54,18 +62,25 @@ struct Memory {
     children: Vec<Memory>,
 }
 
+impl Memory {
+    fn rounded(&self) -> bool {
+        self.limbs.iter().any(|limb| limb.rounded) || self.children.iter().any(Self::rounded)
+    }
+}
+
 /// The rows of one node.
 #[derive(Clone, Copy)]
 struct Input<'a> {
     data_type: &'a DataType,
     pieces: &'a [ArrayRef],
-    forced: Option<Encoding>,
+    wish: Wish,
+    quantizer: Option<Quantizer>,
 }
 
 impl ColumnEncoder {
-    pub(crate) fn new(field: &Field, forced: Option<Encoding>) -> Result<Self> {
+    pub(crate) fn new(field: &Field, wish: Wish, bound: Option<ErrorBound>) -> Result<Self> {
         if let Some(encoding) =
-            forced.filter(|&encoding| !fits_somewhere(encoding, field.data_type()))
+            wish.forced.filter(|&encoding| !fits_somewhere(encoding, field.data_type()))
         {
             let data_type = field.data_type();
             let fitting =
@@ -80,19 +95,62 @@ impl ColumnEncoder {
                 "the encoding `{encoding}` does not fit the type {data_type}; {advice}"
             )));
         }
-        Ok(Self { forced, memory: Memory::default(), tables: Tables::default() })
+        let lossy = bound.map(|bound| Lossy::new(bound, field.data_type(), wish.forced));
+        Ok(Self {
+            wish,
+            lossy: lossy.transpose()?,
+            memory: Memory::default(),
+            tables: Tables::default(),
+        })
     }
 
-    pub(crate) fn forced(&self) -> Option<Encoding> {
-        self.forced
+    /// Counts rows towards the range of a relative error bound before they are encoded.
+    pub(crate) fn foresee(&mut self, array: &dyn Array) {
+        self.lossy.iter_mut().for_each(|lossy| lossy.observe(array));
     }
 
-    pub(crate) fn encode(&mut self, data_type: &DataType, pieces: &[ArrayRef]) -> Result<Encoded> {
-        let (input, mut out) =
-            (Input { data_type, pieces, forced: self.forced }, Builder::default());
-        input.write(&mut self.memory, &mut self.tables, &mut out)?;
-        let (chunk, needs) = out.finish(input.len());
-        Ok(Encoded { chunk, needs, tables: std::mem::take(&mut self.tables.fresh) })
+    /// The absolute error bound that the chunks so far keep.
+    pub(crate) fn error_bound(&self) -> Option<f64> {
+        self.lossy.as_ref().map(Lossy::in_force)
+    }
+
+    pub(crate) fn encode(
+        &mut self,
+        data_type: &DataType,
+        pieces: &[ArrayRef],
+        delegate: Option<&dyn Delegate>,
+    ) -> Result<Encoded> {
+        pieces.iter().for_each(|piece| self.foresee(piece));
+        let (wish, quantizer) = (self.wish, self.lossy.as_ref().and_then(Lossy::quantizer));
+        // A delegate does not search for the smallest encoding.
+        let delegate = delegate.filter(|_| wish.forced.is_some() || wish.profile == Profile::Fast);
+        let delegated = delegate.map(|delegate| delegate.encode(pieces, wish.forced, quantizer));
+        let ((chunk, needs), used) = match delegated.transpose()?.flatten() {
+            Some(chunk) => ((chunk, BTreeSet::new()), quantizer),
+            None => {
+                let (input, mut out) =
+                    (Input { data_type, pieces, wish, quantizer }, Builder::default());
+                input.write(&mut self.memory, &mut self.tables, &mut out)?;
+                (out.finish(input.len()), quantizer.filter(|_| self.memory.rounded()))
+            }
+        };
+        let rounded =
+            used.map(|used| pieces.iter().map(|piece| lossy::round(used, piece)).collect());
+        let tables = std::mem::take(&mut self.tables.fresh);
+        Ok(Encoded { chunk, needs, tables, rounded: rounded.transpose()? })
+    }
+}
+
+/// The type itself or, for lists, that of their innermost items.
+fn leaf_type(data_type: &DataType) -> &DataType {
+    use DataType::*;
+    match data_type {
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _) => leaf_type(item.data_type()),
+        leaf => leaf,
     }
 }
 
@@ -104,7 +162,7 @@ fn fits(encoding: Encoding, data_type: &DataType) -> bool {
         Plain | Constant | Runs | Sparse => {
             fixed || is_bytes(data_type) || matches!(data_type, DataType::Boolean | DataType::Null)
         }
-        Dictionary => fixed || is_bytes(data_type),
+        Dictionary | Lc(_) | Zstd => fixed || is_bytes(data_type),
         Alp | AlpRd => matches!(data_type, DataType::Float32 | DataType::Float64),
         OnPair => is_bytes(data_type),
         _ => fixed,
@@ -138,8 +196,8 @@ impl Input<'_> {
             None => {}
         }
         let validity = validity.as_ref();
-        let leaf =
-            Self { forced: self.forced.filter(|&forced| fits(forced, self.data_type)), ..self };
+        let forced = self.wish.forced.filter(|&forced| fits(forced, self.data_type));
+        let leaf = Self { wish: self.wish.forcing(forced), ..self };
         match self.data_type {
             DataType::Null => Ok(()),
             DataType::Boolean => leaf.booleans(validity, out),
@@ -164,8 +222,9 @@ impl Input<'_> {
             }
         }
         // The encodings that a GPU can write keep Arrow's bitmap.
-        let keeps_bitmap =
-            self.forced.is_some_and(|forced| forced.options().is_some() || forced == Encoding::Alp);
+        let keeps_bitmap = self.wish.forced.is_some_and(|forced| {
+            forced.options().is_some() || matches!(forced, Encoding::Alp | Encoding::Lc(_))
+        });
         Some(if keeps_bitmap {
             MaskDraft::bitmap(bits.finish())
         } else {
@@ -184,7 +243,7 @@ impl Input<'_> {
                 bits = &bits | &!&validity.bits;
             }
         }
-        mask::booleans(bits, self.forced)?.write(out);
+        mask::booleans(bits, self.wish.forced)?.write(out);
         Ok(())
     }
 
@@ -203,7 +262,7 @@ impl Input<'_> {
         for piece in self.pieces {
             for_each_string(piece, |row| rows.push(row.unwrap_or(&null)));
         }
-        let column = strings::Column { rows: &rows, validity, forced: self.forced };
+        let column = strings::Column { rows: &rows, validity, wish: self.wish };
         column.write(memory.strings.get_or_insert_default(), tables, out)
     }
 }

@@ -43,7 +43,7 @@ impl Input<'_> {
                 for piece in self.pieces {
                     for_each_list(piece, |items| lengths.push(items.len() as u32));
                 }
-                ints::lengths(lengths, validity, &mut memory.habit).write(out);
+                ints::lengths(lengths, validity, self.wish, &mut memory.habit).write(out);
             }
             Union(..) => {
                 type_ids.extend(
@@ -52,8 +52,8 @@ impl Input<'_> {
                         .flat_map(|piece| piece.as_union().type_ids())
                         .map(|&id| id as u8),
                 );
-                ints::choose(type_ids[..].into(), Setting::unsigned(None), &mut memory.habit)
-                    .write(out);
+                let setting = Setting::unsigned(None, self.wish.forcing(None));
+                ints::choose(type_ids[..].into(), setting, &mut memory.habit).write(out);
             }
             RunEndEncoded(..) => self.run_starts(out),
             _ => {}
@@ -65,7 +65,7 @@ impl Input<'_> {
         }
         memory.children.resize_with(fields.len(), Memory::default);
         for (index, (field, pieces)) in fields.iter().zip(&pieces).enumerate() {
-            let child = Input { data_type: field.data_type(), pieces, forced: self.forced };
+            let child = Input { data_type: field.data_type(), pieces, ..self };
             if let Union(fields, UnionMode::Dense) = self.data_type {
                 let id = fields[index].0 as u8;
                 out.put_count(child.len());
@@ -101,7 +101,7 @@ impl Input<'_> {
         tables: &mut Tables,
         out: &mut Builder,
     ) -> Result<()> {
-        let (for_keys, for_values) = match self.forced {
+        let (for_keys, for_values) = match self.wish.forced {
             Some(forced) if is_for_keys(forced) => (Some(forced), None),
             forced => (None, forced),
         };
@@ -119,7 +119,12 @@ impl Input<'_> {
             Some((id, known)) if is_current(&known) => id,
             _ => {
                 let (input, mut table) = (
-                    Input { data_type: value, pieces: values, forced: for_values },
+                    Input {
+                        data_type: value,
+                        pieces: values,
+                        wish: self.wish.forcing(for_values),
+                        ..self
+                    },
                     Builder::default(),
                 );
                 memory.children.resize_with(1, Memory::default);
@@ -139,7 +144,7 @@ impl Input<'_> {
                 }
             }
             fill_nulls(&mut keys, validity);
-            let setting = Setting { forced: for_keys, ..Setting::unsigned(validity) };
+            let setting = Setting::unsigned(validity, self.wish.forcing(for_keys));
             ints::choose(keys.into(), setting, &mut memory.habit).write(out);
         });
         Ok(())

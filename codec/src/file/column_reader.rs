@@ -29,6 +29,7 @@ pub struct ColumnReader {
 struct Places {
     footer: Footer,
     field: FieldRef,
+    error_bound: Option<f64>,
     origin: Arc<Origin>,
     tables: Vec<Range<u64>>,
     /// Each chunk's place, and which of `needs` are its own.
@@ -41,7 +42,12 @@ struct Places {
 pub(crate) type Load<'a> = dyn FnMut(Range<u64>) -> Result<Segment> + 'a;
 
 impl ColumnReader {
-    pub(super) fn new(footer: &Footer, field: Field, record: &[u8]) -> Result<Self> {
+    pub(super) fn new(
+        footer: &Footer,
+        field: Field,
+        record: &[u8],
+        error_bound: Option<f64>,
+    ) -> Result<Self> {
         // Places rise, so no bytes can be made to count twice.
         let next_place = |cursor: &mut Cursor, reached: &mut u64| {
             let (start, len) = (cursor.get::<u64>()?, u64::from(cursor.get::<u32>()?));
@@ -69,14 +75,27 @@ impl ColumnReader {
             chunks.push((place, first..needs.len()));
         }
         let origin = Arc::new(Origin { file: footer.shared_name(), column: field.name().clone() });
-        let places =
-            Places { footer: footer.clone(), field: field.into(), origin, tables, chunks, needs };
+        let places = Places {
+            footer: footer.clone(),
+            field: field.into(),
+            error_bound,
+            origin,
+            tables,
+            chunks,
+            needs,
+        };
         Ok(Self { places: Arc::new(places), held: HashMap::new() })
     }
 
     /// The column's name, type and metadata.
     pub fn field(&self) -> &FieldRef {
         &self.places.field
+    }
+
+    /// The most by which a value differs from the one that was written, if the column has an
+    /// [`ErrorBound`](crate::ErrorBound).
+    pub fn error_bound(&self) -> Option<f64> {
+        self.places.error_bound
     }
 
     /// The bytes that the column's chunks and tables take in the file.

@@ -168,8 +168,16 @@ impl Footer {
         let name = field.name().clone();
         let reader = self
             .record(Section::Places, index)
-            .and_then(|places| ColumnReader::new(self, field, &places));
+            .and_then(|places| ColumnReader::new(self, field, &places, self.error_bound(index)?));
         reader.map_err(|error| error.in_file(self.name()).in_column(&name))
+    }
+
+    fn error_bound(&self, index: usize) -> Result<Option<f64>> {
+        if self.0.sections[Section::ErrorBounds as usize - 1].is_empty() {
+            return Ok(None);
+        }
+        let record = self.record(Section::ErrorBounds, index)?;
+        (!record.is_empty()).then(|| Cursor(&record).get()).transpose()
     }
 
     /// A column's null counts and bounds.

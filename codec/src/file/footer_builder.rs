@@ -33,6 +33,7 @@ pub(super) struct ColumnRecords {
     chunks: Vec<u8>,
     statistics: Vec<u8>,
     zones: Vec<u8>,
+    pub(super) error_bound: Option<f64>,
 }
 
 fn put_place(place: Range<u64>, out: &mut Vec<u8>) {
@@ -86,7 +87,8 @@ impl FooterBuilder {
     /// The footer and the trailer, for a file of `offset` bytes so far.
     pub(super) fn finish(&self, schema: &Schema, offset: u64) -> Result<Vec<u8>> {
         let mut sections: [Vec<u8>; SECTIONS] = Default::default();
-        let [shape, metadata, names, fields, places, statistics, zones] = &mut sections;
+        let [shape, metadata, names, fields, places, statistics, zones, error_bounds] =
+            &mut sections;
         shape.put(offset);
         shape.put_count(self.columns.len());
         shape.put_count(self.row_groups.len());
@@ -101,6 +103,12 @@ impl FooterBuilder {
         });
         *statistics = list(&self.columns, |column, out| out.extend(&column.statistics));
         *zones = list(&self.columns, |column, out| out.extend(&column.zones));
+
+        if self.columns.iter().any(|column| column.error_bound.is_some()) {
+            *error_bounds = list(&self.columns, |column, out| {
+                out.extend(column.error_bound.iter().flat_map(|bound| bound.to_le_bytes()))
+            });
+        }
 
         let mut payload = Vec::new();
         payload.put_count(SECTIONS);
@@ -150,9 +158,14 @@ pub struct ChunkSummary {
 }
 
 /// The bytes that make a compressed column of [`file_header`] and these chunks, end to end.
-pub fn column_ending(field: &Field, chunks: &[ChunkSummary]) -> Result<Vec<u8>> {
+pub fn column_ending(
+    field: &Field,
+    chunks: &[ChunkSummary],
+    error_bound: Option<f64>,
+) -> Result<Vec<u8>> {
     check_type(field.data_type())?;
     let (mut footer, mut offset) = (FooterBuilder::new(1), ALIGNMENT as u64);
+    footer.columns[0].error_bound = error_bound;
     for chunk in chunks {
         let place = offset..offset + u64::from(chunk.bytes);
         offset = place.end;

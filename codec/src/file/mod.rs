@@ -45,6 +45,7 @@ enum Section {
     Places,
     Statistics,
     Zones,
+    ErrorBounds,
 }
 
-const SECTIONS: usize = Section::Zones as usize;
+const SECTIONS: usize = Section::ErrorBounds as usize;

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
+use crate::column::quantized::Quantizer;
 use crate::limits::{MAX_ROW_GROUP_BYTES, MAX_ROW_GROUP_ROWS};
-use crate::{Encoding, Error, Result};
+use crate::{Encoding, Error, ErrorBound, Profile, Result};
 
 /// The rows of a row group, unless [`WriteOptions`] or their size say otherwise.
 pub const ROW_GROUP_ROWS: usize = 1 << 17;
@@ -17,6 +18,8 @@ pub const ROW_GROUP_ROWS: usize = 1 << 17;
 #[derive(Debug, Clone)]
 pub struct WriteOptions {
     pub(super) encodings: BTreeMap<String, Encoding>,
+    pub(super) error_bounds: BTreeMap<String, ErrorBound>,
+    pub(super) profile: Profile,
     pub(super) row_group_rows: usize,
     pub(super) row_group_bytes: u64,
     pub(super) delegate: Option<Arc<dyn Delegate>>,
@@ -27,6 +30,8 @@ impl Default for WriteOptions {
     fn default() -> Self {
         Self {
             encodings: BTreeMap::new(),
+            error_bounds: BTreeMap::new(),
+            profile: Profile::default(),
             row_group_rows: ROW_GROUP_ROWS,
             row_group_bytes: 256 << 20,
             delegate: None,
@@ -41,6 +46,20 @@ impl WriteOptions {
     pub fn with_encoding(mut self, column: impl Into<String>, encoding: Encoding) -> Self {
         self.encodings.insert(column.into(), encoding);
         self
+    }
+
+    /// Lets the floats in the column of this name change by up to `bound`, to save space. An
+    /// encoding that is forced on the column then applies to the integers that they become.
+    #[must_use]
+    pub fn with_error_bound(mut self, column: impl Into<String>, bound: ErrorBound) -> Self {
+        self.error_bounds.insert(column.into(), bound);
+        self
+    }
+
+    /// The encodings to choose among; [`Profile::Fast`] by default.
+    #[must_use]
+    pub fn with_profile(self, profile: Profile) -> Self {
+        Self { profile, ..self }
     }
 
     /// The most rows in a row group; 131,072 by default.
@@ -81,5 +100,11 @@ impl WriteOptions {
 pub trait Delegate: Debug + Send + Sync {
     /// The sealed segment of a chunk that holds the rows of `pieces` and uses no table, or `None`
     /// to leave the chunk to the writer. `forced` is the encoding that the options give the column.
-    fn encode(&self, pieces: &[ArrayRef], forced: Option<Encoding>) -> io::Result<Option<Vec<u8>>>;
+    /// With a `quantizer`, the chunk must hold the values that it gives.
+    fn encode(
+        &self,
+        pieces: &[ArrayRef],
+        forced: Option<Encoding>,
+        quantizer: Option<Quantizer>,
+    ) -> io::Result<Option<Vec<u8>>>;
 }

@@ -1,6 +1,6 @@
 //! Writes a file, a row group at a time.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
@@ -18,6 +18,7 @@ use super::{AtomicFile, WriteOptions, file_header};
 use crate::arrays::children::has_dictionary;
 use crate::encode::{ColumnEncoder, Encoded};
 use crate::limits::MAX_COLUMNS;
+use crate::select::Wish;
 use crate::{Error, Result};
 
 /// Writes record batches as a Fletch file.
@@ -72,14 +73,20 @@ impl<W: Write> Writer<W> {
             )));
         }
         let names: HashSet<_> = fields.iter().map(|field| field.name()).collect();
-        if let Some(name) = options.encodings.keys().find(|name| !names.contains(name)) {
+        if let Some(name) = options
+            .encodings
+            .keys()
+            .chain(options.error_bounds.keys())
+            .find(|name| !names.contains(name))
+        {
             return Err(no_such_column(name, fields.iter().map(|field| field.name())));
         }
         let encoders = fields.iter().map(|field| {
+            let forced = options.encodings.get(field.name()).copied();
+            let (wish, bound) =
+                (Wish { forced, profile: options.profile }, options.error_bounds.get(field.name()));
             check_type(field.data_type())
-                .and_then(|()| {
-                    ColumnEncoder::new(field, options.encodings.get(field.name()).copied())
-                })
+                .and_then(|()| ColumnEncoder::new(field, wish, bound.copied()))
                 .map_err(|error| error.in_column(field.name()))
         });
         let mut writer = Self {
@@ -96,6 +103,12 @@ impl<W: Write> Writer<W> {
         };
         writer.append(&file_header())?;
         Ok(writer)
+    }
+
+    /// Tells the writer of rows that it will be given, so that relative error bounds use their range.
+    pub(crate) fn foresee(&mut self, batch: &RecordBatch) {
+        let columns = self.encoders.iter_mut().zip(batch.columns());
+        columns.for_each(|(encoder, column)| encoder.foresee(column));
     }
 
     /// Adds rows. Their columns must have the schema's types.
@@ -120,6 +133,9 @@ impl<W: Write> Writer<W> {
                 writer.pending.fill(&mut empty, &writer.options)?;
             }
             writer.flush()?;
+            for (column, encoder) in writer.footer.columns.iter_mut().zip(&writer.encoders) {
+                column.error_bound = encoder.error_bound();
+            }
             writer.append(&writer.footer.finish(&writer.schema, writer.written)?)?;
             Ok(writer.out.flush()?)
         })?;
@@ -227,12 +243,8 @@ fn encode(
     pieces: &[ArrayRef],
     options: &WriteOptions,
 ) -> Result<(Encoded, (Summary, Vec<Summary>))> {
-    let delegated =
-        options.delegate.as_ref().map(|delegate| delegate.encode(pieces, encoder.forced()));
-    let encoded = match delegated.transpose()?.flatten() {
-        Some(chunk) => Encoded { chunk, needs: BTreeSet::new(), tables: Vec::new() },
-        None => encoder.encode(field.data_type(), pieces)?,
-    };
+    let encoded = encoder.encode(field.data_type(), pieces, options.delegate.as_deref())?;
+    let pieces = encoded.rounded.as_deref().unwrap_or(pieces);
     let statistics = match options.bounds {
         true => Summary::with_zones(field.data_type(), pieces),
         false => (Summary::of_nulls(pieces), Vec::new()),

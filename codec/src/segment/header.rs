@@ -101,12 +101,15 @@ impl Header<'_> {
 
     /// An index area with `size` bytes for each tile of `rows` rows.
     pub(crate) fn by_tile(&mut self, rows: usize, size: usize) -> Result<Area> {
-        claim(&mut self.index, tile_count(rows) * size, AREA_ALIGNMENT)
+        self.index(tile_count(rows) * size)
+    }
+
+    pub(crate) fn index(&mut self, len: usize) -> Result<Area> {
+        claim(&mut self.index, len, AREA_ALIGNMENT)
     }
 
     pub(crate) fn starts(&mut self, rows: usize, total: usize) -> Result<Starts> {
-        let area = claim(&mut self.index, 4 * tile_count(rows) + 4, AREA_ALIGNMENT)?;
-        Ok(Starts { area, total })
+        Ok(Starts { area: self.index(4 * tile_count(rows) + 4)?, total })
     }
 
     pub(crate) fn bulk(&mut self, len: usize) -> Result<Area> {

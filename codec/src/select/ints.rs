@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use arrow_buffer::BooleanBuffer;
 
+use super::blocks::{self, Unit};
 use super::stream::{self, Content};
-use super::{Contest, mask};
+use super::{Contest, Wish, mask};
 use crate::Encoding;
 use crate::column::ints::{IntsDraft, SpreadDraft};
 use crate::column::lengths::LengthsDraft;
@@ -26,6 +27,8 @@ enum Kind {
 pub(crate) struct Habit {
     kind: Option<Kind>,
     options: Option<Options>,
+    /// For all values, and for those that a spread leaves.
+    blocks: [blocks::Habit; 2],
 }
 
 /// Integers to encode. Those under nulls may be replaced, all by the same one of them.
@@ -34,22 +37,24 @@ pub(crate) struct Setting<'a> {
     pub(crate) sign: Sign,
     /// `None` if there are no nulls.
     pub(crate) validity: Option<&'a MaskDraft>,
-    /// Heeded if it names a scheme, `plain`, `runs` or `sparse`.
-    pub(crate) forced: Option<Encoding>,
+    /// Its encoding is heeded if it is one for integers.
+    pub(crate) wish: Wish,
 }
 
 impl<'a> Setting<'a> {
-    pub(crate) fn unsigned(validity: Option<&'a MaskDraft>) -> Self {
-        Self { sign: Sign::Unsigned, validity, forced: None }
+    pub(crate) fn unsigned(validity: Option<&'a MaskDraft>, wish: Wish) -> Self {
+        Self { sign: Sign::Unsigned, validity, wish }
     }
 }
 
 pub(crate) fn lengths<'a>(
     lengths: Vec<u32>,
     validity: Option<&'a MaskDraft>,
+    wish: Wish,
     habit: &mut Habit,
 ) -> LengthsDraft<'a> {
-    LengthsDraft::new(lengths, |lengths| choose(lengths.into(), Setting::unsigned(validity), habit))
+    let setting = Setting::unsigned(validity, wish.forcing(None));
+    LengthsDraft::new(lengths, |lengths| choose(lengths.into(), setting, habit))
 }
 
 pub(crate) fn choose<'a, T: Word>(
@@ -57,11 +62,34 @@ pub(crate) fn choose<'a, T: Word>(
     setting: Setting<'a>,
     habit: &mut Habit,
 ) -> IntsDraft<'a, T> {
-    if let Some(options) = setting.forced.and_then(Encoding::options) {
+    let (forced, unit) = (setting.wish.forced, Unit::Number(setting.sign));
+    if let Some(options) = forced.and_then(Encoding::options) {
         return IntsDraft::direct(StreamDraft::packed(values, setting.sign, options));
     }
+    if let Some(blocks) = blocks::forced(&values, unit, forced) {
+        return IntsDraft::direct(blocks);
+    }
+    if !setting.wish.is_small() || forced == Some(Encoding::Plain) {
+        return in_tiles(values, setting, habit);
+    }
+    let mut draft = in_tiles(values.clone(), setting, habit);
+    let [for_all, for_spread] = &mut habit.blocks;
+    if !matches!(draft.spread, SpreadDraft::Direct) {
+        blocks::shrink(&mut draft.stream, setting.sign, for_spread);
+    }
+    match forced {
+        Some(Encoding::Runs | Encoding::Sparse) => draft,
+        _ => blocks::smaller(&values, unit, draft.size(), for_all).map_or(draft, IntsDraft::direct),
+    }
+}
+
+fn in_tiles<'a, T: Word>(
+    values: Cow<'a, [T]>,
+    setting: Setting<'a>,
+    habit: &mut Habit,
+) -> IntsDraft<'a, T> {
     let spreads = Spreads { values: &values, setting, previous: habit.options };
-    let (kind, draft) = match (setting.forced, setting.validity) {
+    let (kind, draft) = match (setting.wish.forced, setting.validity) {
         (Some(Encoding::Plain), _) => return IntsDraft::direct(StreamDraft::Plain(values)),
         (Some(Encoding::Runs), _) => return spreads.runs(run_starts(&values)),
         (Some(Encoding::Sparse), Some(validity)) => return spreads.on_nulls(validity),
@@ -91,7 +119,7 @@ pub(crate) fn choose<'a, T: Word>(
             }
         },
     };
-    *habit = Habit { kind: Some(kind), options: draft.stream.options() };
+    (habit.kind, habit.options) = (Some(kind), draft.stream.options());
     draft
 }
 

@@ -3,6 +3,7 @@
 //! Samples settle what has many variants: stream options, ALP's exponents, tokens, and whether a
 //! dictionary is worth counting. The few candidates that remain are sized exactly.
 
+mod blocks;
 mod distinct;
 pub(crate) mod ints;
 pub(crate) mod mask;
@@ -11,7 +12,24 @@ pub(crate) mod strings;
 mod tokens;
 pub(crate) mod values;
 
-use crate::Error;
+use crate::{Encoding, Error, Profile};
+
+/// What the caller asked for.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Wish {
+    pub(crate) forced: Option<Encoding>,
+    pub(crate) profile: Profile,
+}
+
+impl Wish {
+    pub(crate) fn forcing(self, forced: Option<Encoding>) -> Self {
+        Self { forced, ..self }
+    }
+
+    fn is_small(self) -> bool {
+        self.profile == Profile::Small
+    }
+}
 
 /// What the previous chunk chose counts as this much of its size. So a column changes its encoding
 /// only for a clear gain, and a file needs few GPU kernels.

@@ -1,16 +1,17 @@
 //! Chooses the form of strings: plain, a dictionary, or OnPair.
 
+use super::blocks::{self, Unit};
 use super::distinct::{self, TABLE_OVERHEAD, serves};
 use super::ints::{self, Habit, Setting};
 use super::stream::{self, Content};
 use super::tokens::Trained;
-use super::{Contest, not_constant};
+use super::{Contest, Wish, not_constant};
 
 use crate::column::mask::MaskDraft;
 use crate::column::strings::{StringsDraft, total_len};
 use crate::column::table::Tables;
 use crate::segment::{Builder, TableId};
-use crate::tile::Options;
+use crate::tile::{Options, Sign};
 use crate::{Encoding, Result};
 
 /// With less text than this, a token table cannot pay for itself.
@@ -34,6 +35,8 @@ pub(crate) struct Memory {
     /// By `Kind`.
     habits: [Habit; 3],
     token_codes: Option<Options>,
+    /// For plain bytes, and for token codes.
+    blocks: [blocks::Habit; 2],
     tokens: Option<Trained>,
     /// The last dictionary's entries, sorted.
     dictionary: Option<(TableId, Vec<Vec<u8>>)>,
@@ -46,7 +49,7 @@ pub(crate) struct Memory {
 pub(crate) struct Column<'a, 's> {
     pub(crate) rows: &'a [&'s [u8]],
     pub(crate) validity: Option<&'a MaskDraft>,
-    pub(crate) forced: Option<Encoding>,
+    pub(crate) wish: Wish,
 }
 
 struct Candidate<'v, 's> {
@@ -63,6 +66,7 @@ type Entries<'s> = (Vec<&'s [u8]>, Candidate<'static, 's>);
 struct Input<'r, 'v, 's> {
     rows: &'r [&'s [u8]],
     validity: Option<&'v MaskDraft>,
+    wish: Wish,
 }
 
 impl Column<'_, '_> {
@@ -72,10 +76,10 @@ impl Column<'_, '_> {
         tables: &mut Tables,
         out: &mut Builder,
     ) -> Result<()> {
-        let input = Input { rows: self.rows, validity: self.validity };
-        let winner = match self.forced {
+        let input = Input { rows: self.rows, validity: self.validity, wish: self.wish };
+        let winner = match self.wish.forced {
             None => input.choose(memory, true),
-            Some(Encoding::Plain) => input.plain(memory),
+            Some(Encoding::Plain | Encoding::Lc(_) | Encoding::Zstd) => input.plain(memory),
             Some(Encoding::OnPair) => {
                 input.onpair(f64::INFINITY, memory).expect("there is no limit")
             }
@@ -128,7 +132,17 @@ impl<'v, 's> Input<'_, 'v, 's> {
     fn plain(&self, memory: &mut Memory) -> Candidate<'v, 's> {
         let lengths = self.rows.iter().map(|row| row.len() as u32).collect();
         let habit = &mut memory.habits[Kind::Plain as usize];
-        self.candidate(StringsDraft::Plain(ints::lengths(lengths, self.validity, habit)))
+        let lengths = ints::lengths(lengths, self.validity, self.wish, habit);
+        let blocks = match self.wish.forced {
+            Some(Encoding::Plain) => None,
+            Some(_) => blocks::forced(&self.rows.concat(), Unit::Byte, self.wish.forced),
+            None if self.wish.is_small() => {
+                let bytes = self.rows.concat();
+                blocks::smaller(&bytes, Unit::Byte, bytes.len(), &mut memory.blocks[0])
+            }
+            None => None,
+        };
+        self.candidate(StringsDraft::Plain(lengths, blocks))
     }
 
     /// `None` if a sample shows that the codes alone take more than `size`.
@@ -139,10 +153,17 @@ impl<'v, 's> Input<'_, 'v, 's> {
             return None;
         }
         let (codes, counts) = trained.tokenizer.encode(self.rows);
-        let codes = stream::choose(codes.into(), Content::Items, memory.token_codes);
+        let mut codes = stream::choose(codes.into(), Content::Items, memory.token_codes);
         memory.token_codes = codes.options();
-        let counts =
-            ints::lengths(counts, self.validity, &mut memory.habits[Kind::OnPair as usize]);
+        if self.wish.is_small() {
+            blocks::shrink(&mut codes, Sign::Unsigned, &mut memory.blocks[1]);
+        }
+        let counts = ints::lengths(
+            counts,
+            self.validity,
+            self.wish,
+            &mut memory.habits[Kind::OnPair as usize],
+        );
         let mut candidate = self.candidate(StringsDraft::OnPair(counts, codes));
         if trained.id.is_none() {
             let tokens = trained.tokenizer.tokens();
@@ -175,12 +196,12 @@ impl<'v, 's> Input<'_, 'v, 's> {
                 (Some(entries), codes)
             }
         };
-        let setting = Setting { forced, ..Setting::unsigned(self.validity) };
+        let setting = Setting::unsigned(self.validity, self.wish.forcing(forced));
         let codes =
             ints::choose(codes.into(), setting, &mut memory.habits[Kind::Dictionary as usize]);
         let mut candidate = self.candidate(StringsDraft::Dictionary(codes));
         if let Some(entries) = entries {
-            let table = Input { rows: &entries, validity: None }
+            let table = Input { rows: &entries, validity: None, wish: self.wish.forcing(None) }
                 .choose(memory.entries.get_or_insert_default(), false);
             candidate.size += TABLE_OVERHEAD + table.size;
             candidate.entries = Some(Box::new((entries, table)));
@@ -197,13 +218,13 @@ impl Candidate<'_, '_> {
             memory.dictionary = Some((id, entries.into_iter().map(<[u8]>::to_vec).collect()));
         }
         let table = match self.draft {
-            StringsDraft::Plain(_) => None,
+            StringsDraft::Plain(..) => None,
             StringsDraft::Dictionary(_) => memory.dictionary.as_ref().map(|(id, _)| id),
             StringsDraft::OnPair(..) => {
                 memory.tokens.as_mut().map(|Trained { id, tokenizer, .. }| {
                     &*id.get_or_insert_with(|| {
                         let (tokens, memory) = (tokenizer.tokens(), &mut Memory::default());
-                        Input { rows: &tokens, validity: None }
+                        Input { rows: &tokens, validity: None, wish: Wish::default() }
                             .plain(memory)
                             .write_table(&tokens, memory, tables)
                     })

@@ -2,11 +2,12 @@
 
 use super::distinct::{self, TABLE_OVERHEAD, serves};
 use super::ints::{self, Habit, Setting};
-use super::{Contest, not_constant};
+use super::{Contest, Wish, not_constant};
 use crate::column::alp::Alp;
 use crate::column::alp_rd::AlpRd;
 use crate::column::ints::IntsDraft;
 use crate::column::mask::MaskDraft;
+use crate::column::quantized::Quantizer;
 use crate::column::table::Tables;
 use crate::column::types::{Number, ordered};
 use crate::column::values::ValuesDraft;
@@ -31,6 +32,9 @@ pub(crate) struct Memory {
     /// By `Kind`.
     habits: [Habit; 4],
     dictionary: Option<Written>,
+    quantized: Habit,
+    /// Whether the last chunk was quantized.
+    pub(crate) rounded: bool,
 }
 
 /// A dictionary that later chunks can use again.
@@ -47,7 +51,8 @@ pub(crate) struct Column<'a, T> {
     pub(crate) values: &'a [T],
     pub(crate) number: Number,
     pub(crate) validity: Option<&'a MaskDraft>,
-    pub(crate) forced: Option<Encoding>,
+    pub(crate) wish: Wish,
+    pub(crate) quantizer: Option<Quantizer>,
 }
 
 struct Candidate<'a, T: Word> {
@@ -65,16 +70,17 @@ impl<'a, T: Word> Column<'a, T> {
         tables: &mut Tables,
         out: &mut Builder,
     ) -> Result<()> {
-        let winner = match self.forced {
-            None => self.choose(memory, true),
-            Some(Encoding::Alp) => self.alp(Alp::fit(self.values).0, memory),
-            Some(Encoding::AlpRd) => self.alp_rd(AlpRd::fit(self.values).0, memory),
-            Some(Encoding::Dictionary) => {
-                self.dictionary(usize::MAX, memory).expect("there is no limit")
+        let quantized = self.quantizer.map(|quantizer| self.quantized(quantizer, memory));
+        let winner = match (quantized, self.wish.forced) {
+            (Some(quantized), Some(_)) => quantized,
+            (Some(quantized), None) => {
+                // Short decimals, for one, can take less room as they are than within a fine bound.
+                std::cmp::min_by_key(self.choose(memory, true), quantized, |rival| rival.size)
             }
-            Some(Encoding::Constant) => self.constant().ok_or_else(not_constant)?,
-            Some(_) => self.bits(memory),
+            (None, None) => self.choose(memory, true),
+            (None, Some(encoding)) => self.forced(encoding, memory)?,
         };
+        memory.rounded = matches!(winner.draft, ValuesDraft::Quantized(..));
         if let Some((entries, table)) = winner.table {
             memory.dictionary = Some(Written {
                 id: tables.add(table, entries.len()),
@@ -91,6 +97,16 @@ impl<'a, T: Word> Column<'a, T> {
             out,
         );
         Ok(())
+    }
+
+    fn forced(self, encoding: Encoding, memory: &mut Memory) -> Result<Candidate<'a, T>> {
+        Ok(match encoding {
+            Encoding::Alp => self.alp(Alp::fit(self.values).0, memory),
+            Encoding::AlpRd => self.alp_rd(AlpRd::fit(self.values).0, memory),
+            Encoding::Dictionary => self.dictionary(usize::MAX, memory).expect("there is no limit"),
+            Encoding::Constant => self.constant().ok_or_else(not_constant)?,
+            _ => self.bits(memory),
+        })
     }
 
     fn choose(self, memory: &mut Memory, allow_dictionary: bool) -> Candidate<'a, T> {
@@ -123,7 +139,7 @@ impl<'a, T: Word> Column<'a, T> {
     }
 
     fn setting(self, sign: Sign) -> Setting<'a> {
-        Setting { sign, validity: self.validity, forced: self.forced }
+        Setting { sign, validity: self.validity, wish: self.wish }
     }
 
     fn constant(self) -> Option<Candidate<'a, T>> {
@@ -137,6 +153,14 @@ impl<'a, T: Word> Column<'a, T> {
             Number::Integer(sign) => {
                 ValuesDraft::Integers(ints::choose(self.values.into(), self.setting(sign), habit))
             }
+            // Pipelines have stages of their own for floats.
+            Number::Float if matches!(self.wish.forced, Some(Encoding::Lc(_))) => {
+                ValuesDraft::Integers(ints::choose(
+                    self.values.into(),
+                    self.setting(Sign::Signed),
+                    habit,
+                ))
+            }
             Number::Float => {
                 let ints = self.values.iter().map(|&bits| ordered(bits)).collect();
                 ValuesDraft::Ordered(ints::choose(ints, self.setting(Sign::Signed), habit))
@@ -145,10 +169,10 @@ impl<'a, T: Word> Column<'a, T> {
     }
 
     fn alp(self, alp: Alp, memory: &mut Memory) -> Candidate<'a, T> {
-        let (ints, patches) = alp.encode(self.values, self.forced.is_none());
+        let (ints, patches) = alp.encode(self.values, self.wish.forced.is_none());
         // Forced ALP has one fixed shape, which a GPU can write too.
-        let setting =
-            Setting { forced: self.forced.and(Some(Encoding::Afor)), ..self.setting(Sign::Signed) };
+        let wish = self.wish.forcing(self.wish.forced.and(Some(Encoding::Afor)));
+        let setting = Setting { wish, ..self.setting(Sign::Signed) };
         let ints = ints::choose(ints.into(), setting, &mut memory.habits[Kind::Alp as usize]);
         self.candidate(ValuesDraft::Alp(alp, ints, patches))
     }
@@ -158,6 +182,24 @@ impl<'a, T: Word> Column<'a, T> {
         let habit = &mut memory.habits[Kind::AlpRd as usize];
         let ints = ints::choose(ints.into(), self.setting(Sign::Unsigned), habit);
         self.candidate(ValuesDraft::AlpRd(alp_rd, ints, patches))
+    }
+
+    fn quantized(self, quantizer: Quantizer, memory: &mut Memory) -> Candidate<'a, T> {
+        let mut draft = |gather| {
+            let (map, ints, patches) = quantizer.encode(self.values, gather);
+            let ints = ints::choose(ints.into(), self.setting(Sign::Signed), &mut memory.quantized);
+            self.candidate(ValuesDraft::Quantized(map, ints, patches))
+        };
+        let patched = draft(false);
+        match &patched.draft {
+            ValuesDraft::Quantized(_, _, patches)
+                if self.wish.forced.is_none()
+                    && patches.size(self.values.len()) > patched.size / 16 =>
+            {
+                std::cmp::min_by_key(patched, draft(true), |rival| rival.size)
+            }
+            _ => patched,
+        }
     }
 
     /// The most entries with which a dictionary could take less than `size`.
@@ -207,7 +249,13 @@ impl<'a, T: Word> Column<'a, T> {
         } else {
             number
         };
-        let column = Self { values: entries, number, validity: None, forced: None };
+        let column = Self {
+            values: entries,
+            number,
+            validity: None,
+            wish: Wish::default(),
+            quantizer: None,
+        };
         let values = column.choose(&mut Memory::default(), false);
         let mut table = Builder::default();
         MaskDraft::write_all(&mut table);

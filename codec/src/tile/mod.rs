@@ -3,6 +3,7 @@
 //! The options of a stream are the schemes of FeatherGPU (Kaczmarski and Przymus, 2017).
 
 mod aligned;
+mod blocks;
 mod delta;
 mod horizontal;
 mod options;
@@ -14,7 +15,10 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod word;
+mod zstd;
 
+pub(crate) use blocks::BlocksDraft;
+pub use blocks::{Blocks, Codec};
 pub(crate) use delta::prefix_sum;
 pub use options::{Options, Scope};
 pub use packed::{Packed, Reference, Width};
@@ -25,6 +29,9 @@ pub(crate) use stream::StreamDraft;
 pub use stream::{Stream, StreamForm};
 pub use word::Word;
 pub(crate) use word::{Sign, with_word};
+
+pub(crate) use self::zstd::Settings as ZstdSettings;
+pub use self::zstd::Zstd;
 
 /// The values in a tile: 32 lanes of 32 rows.
 pub const TILE: usize = 1024;

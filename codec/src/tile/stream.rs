@@ -1,8 +1,10 @@
 //! A stream in any of its forms.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use super::{Options, Packed, Plan, Sign, Word};
+use super::blocks::{LC, ZSTD};
+use super::{Blocks, BlocksDraft, Options, Packed, Plan, Sign, Word};
 use crate::Result;
 use crate::rows::{Rows, TileRows};
 use crate::segment::{Area, Builder, Header, Segment};
@@ -31,6 +33,8 @@ pub enum StreamForm {
     Constant(u128),
     /// In as few bits as they need.
     Packed(Packed),
+    /// Compressed a block at a time.
+    Blocks(Blocks),
 }
 
 impl Stream {
@@ -38,6 +42,7 @@ impl Stream {
         let form = match header.get()? {
             PLAIN => StreamForm::Plain(header.bulk(len * size)?),
             CONSTANT => StreamForm::Constant(header.word(size)?),
+            form @ (LC | ZSTD) => StreamForm::Blocks(Blocks::parse(header, form, len, size)?),
             form => {
                 StreamForm::Packed(Packed::parse(header, Options::from_form(form)?, len, size)?)
             }
@@ -55,6 +60,7 @@ impl Stream {
             StreamForm::Plain(_) => "plain".into(),
             StreamForm::Constant(_) => "constant".into(),
             StreamForm::Packed(packed) => packed.options.name(),
+            StreamForm::Blocks(blocks) => blocks.name(),
         }
     }
 
@@ -70,6 +76,9 @@ impl Stream {
         match &self.form {
             StreamForm::Constant(value) => out.fill(T::truncate(*value)),
             StreamForm::Packed(packed) => packed.read(segment, self.len, rows, out)?,
+            StreamForm::Blocks(blocks) => {
+                blocks.with_tile(segment, self.len, rows.tile, |tile| rows.extract(tile, out))?;
+            }
             StreamForm::Plain(area) => {
                 let (extent, size) = (rows.rows.extent(), size_of::<T>());
                 let bytes = area.read(segment, extent.start * size..extent.end * size)?;
@@ -85,6 +94,24 @@ impl Stream {
             }
         }
         Ok(())
+    }
+
+    /// Appends a range of a stream of bytes.
+    #[inline]
+    pub(crate) fn append(
+        &self,
+        segment: &Segment,
+        range: Range<usize>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        out.try_reserve(range.len())?;
+        if let StreamForm::Plain(area) = self.form {
+            out.extend_from_slice(&area.read(segment, range)?);
+            return Ok(());
+        }
+        let start = out.len();
+        out.resize(start + range.len(), 0);
+        self.read(segment, range.into(), &mut out[start..])
     }
 
     /// Like [`read_tile`](Self::read_tile), for rows of any tiles.
@@ -109,6 +136,7 @@ pub(crate) enum StreamDraft<'a, T: Word> {
     Plain(Cow<'a, [T]>),
     Constant(T),
     Packed(Cow<'a, [T]>, Plan<T>),
+    Blocks(BlocksDraft<T>),
 }
 
 impl<'a, T: Word> StreamDraft<'a, T> {
@@ -136,20 +164,27 @@ impl<'a, T: Word> StreamDraft<'a, T> {
             Self::Plain(values) => 1 + size_of_val(&**values),
             Self::Constant(_) => 1 + size_of::<T>(),
             Self::Packed(_, plan) => plan.size(),
+            Self::Blocks(blocks) => blocks.size(),
         }
+    }
+
+    /// Starts a plain stream, to which the caller appends the values.
+    pub(crate) fn start_plain(out: &mut Builder) -> &mut Vec<u8> {
+        out.put(PLAIN);
+        out.bulk()
     }
 
     pub(crate) fn write(&self, out: &mut Builder) {
         match self {
             Self::Plain(values) => {
-                out.put(PLAIN);
-                out.bulk().extend_from_slice(bytemuck::cast_slice(values));
+                Self::start_plain(out).extend_from_slice(bytemuck::cast_slice(values))
             }
             Self::Constant(value) => {
                 out.put(CONSTANT);
                 out.put(*value);
             }
             Self::Packed(values, plan) => plan.write(values, out),
+            Self::Blocks(blocks) => blocks.write(out),
         }
     }
 }

@@ -42,6 +42,7 @@ pub trait Word:
     fn wrapping_add(self, other: Self) -> Self;
     fn wrapping_sub(self, other: Self) -> Self;
     fn wrapping_mul(self, other: Self) -> Self;
+    fn rotate_left(self, bits: u32) -> Self;
     fn trailing_zeros(self) -> u32;
     /// The bits needed to write the value.
     fn bit_len(self) -> u32;
@@ -70,6 +71,8 @@ macro_rules! words {
             fn wrapping_sub(self, other: Self) -> Self { self.wrapping_sub(other) }
             #[inline(always)]
             fn wrapping_mul(self, other: Self) -> Self { self.wrapping_mul(other) }
+            #[inline(always)]
+            fn rotate_left(self, bits: u32) -> Self { self.rotate_left(bits) }
             #[inline(always)]
             fn trailing_zeros(self) -> u32 { self.trailing_zeros() }
             #[inline(always)]

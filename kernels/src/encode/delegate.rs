@@ -44,7 +44,10 @@ impl Encoder {
 }
 
 impl Delegate for Encoder {
-    fn encode(&self, pieces: &[ArrayRef], forced: Option<Encoding>) -> io::Result<Option<Vec<u8>>> {
+    fn encode(&self, pieces: &[ArrayRef], forced: Option<Encoding>, quantizer: Option<fletch_codec::layout::Quantizer>) -> io::Result<Option<Vec<u8>>> {
+        if quantizer.is_some() {
+            return Ok(None);
+        }
         let rows: usize = pieces.iter().map(|piece| piece.len()).sum();
         let fits = (1..=ROW_GROUP_ROWS).contains(&rows) && pieces[0].data_type().is_primitive();
         let Some(encoding) = fits.then(|| forced.or_else(|| suggest_scheme(pieces))).flatten()

@@ -85,7 +85,7 @@ fn field(data_type: &DataType) -> Field {
 
 /// More than the footer of a column of so many rows can take.
 fn max_ending_size(data_type: &DataType, rows: usize) -> Result<usize> {
-    Ok(column_ending(&field(data_type), &[])?.len() + 32 * rows.div_ceil(ROW_GROUP_ROWS) + 256)
+    Ok(column_ending(&field(data_type), &[], None)?.len() + 32 * rows.div_ceil(ROW_GROUP_ROWS) + 256)
 }
 
 /// More than the segments of `rows` rows take, if a tile takes at most `tile_bytes`.
@@ -225,7 +225,7 @@ impl Gpu {
         let chunks = planned.chunks.clone().map_or_else(|| job.measure(&side), Ok)?;
         let (end, ending) = (
             header.len() + total_size(&chunks),
-            column_ending(&field(array.data_type()), &chunks)?,
+            column_ending(&field(array.data_type()), &chunks, None)?,
         );
         out.check_fits(end + ending.len(), 1)?;
         // SAFETY: the kernels write only what lies between these two, and their stream waits below.

@@ -134,7 +134,7 @@ impl Planner<'_> {
             };
             let mut chunk = match &strings.form {
                 StringsForm::Plain { lengths, bytes } => StringsChunk {
-                    bytes: part.segment.at(*bytes),
+                    bytes: part.segment.stream(bytes).packed,
                     ..rows_of(StringForm::Plain, &lengths.ints)
                 },
                 StringsForm::OnPair { table, lengths, codes } => StringsChunk {

@@ -78,6 +78,7 @@ impl Planner<'_> {
         chunk.map = match &values.map {
             layout::Map::None => Map::None,
             layout::Map::Ordered => Map::Ordered,
+            layout::Map::Quantized(_) => todo!("quantized"),
             layout::Map::Dictionary(table) => {
                 chunk.table = tables.get(table, |words| Ok(add_words(&mut self.blob, &words)))?;
                 chunk.table_len = table.chunk().len() as u32;

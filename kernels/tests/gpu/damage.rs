@@ -78,7 +78,8 @@ fn errors_name_the_column_the_row_group_and_the_cause() {
     let array = StringArray::from_iter_values((0..3000).map(|row| format!("row {row}")));
     let column = compress(&array, Some(Encoding::Plain), 2000).unwrap();
     let Body::Strings(strings) = &column.chunks()[1].node().body else { panic!("not strings") };
-    let StringsForm::Plain { bytes, .. } = strings.form else { panic!("not plain") };
+    let StringsForm::Plain { bytes, .. } = &strings.form else { panic!("not plain") };
+    let fletch_codec::layout::StreamForm::Plain(bytes) = bytes.form else { panic!("not plain") };
     for (offset, cause) in [
         (bytes.offset + 5, "a string is not UTF-8"),
         (strings.starts.area.offset + 7, "lengths and their index disagree"),
