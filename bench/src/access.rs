@@ -159,7 +159,7 @@ impl Files {
         peers: Vec<(&'static str, WriterPropertiesBuilder)>,
     ) -> Result<Self> {
         let fletch = harness.path("access.fletch");
-        write_fletch(table, &fletch)?;
+        write_fletch(table, &fletch, harness.profile)?;
         let mut parquet = Vec::new();
         for (index, (name, properties)) in peers.into_iter().enumerate() {
             let path = harness.path(&format!("access-{index}.parquet"));

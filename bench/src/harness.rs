@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use comfy_table::{CellAlignment, presets};
 use fletch_bench::{TPCH_TABLES, Table};
+use fletch_codec::Profile;
 use tempfile::TempDir;
 
 /// One side of a comparison: its name, and one run of it.
@@ -17,13 +18,14 @@ pub(crate) struct Harness {
     pub(crate) runs: u32,
     /// Whether to show a line for each column.
     pub(crate) columns: bool,
+    pub(crate) profile: Profile,
     dir: TempDir,
     tpch: OnceCell<Vec<Table>>,
 }
 
 impl Harness {
-    pub(crate) fn new(scale: f64, runs: u32, columns: bool) -> Result<Self> {
-        Ok(Self { scale, runs, columns, dir: tempfile::tempdir()?, tpch: OnceCell::new() })
+    pub(crate) fn new(scale: f64, runs: u32, columns: bool, profile: Profile) -> Result<Self> {
+        Ok(Self { scale, runs, columns, profile, dir: tempfile::tempdir()?, tpch: OnceCell::new() })
     }
 
     /// The place for a scratch file.

@@ -3,13 +3,17 @@
 mod access;
 mod convert;
 mod datasets;
+mod floats;
 mod harness;
+mod lc;
+mod signals;
 mod size;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
+use fletch_codec::Profile;
 
 use harness::Harness;
 
@@ -25,6 +29,15 @@ struct Args {
     /// The `data` folder of npm's vega-datasets
     #[arg(long, value_name = "DIR", required_if_eq("benchmarks", "vega"))]
     vega: Option<PathBuf>,
+    /// A table of the sizes that LC gives, beside its samples
+    #[arg(long, value_name = "CSV", required_if_eq("benchmarks", "lc-sizes"))]
+    lc: Option<PathBuf>,
+    /// A folder in which `floats` saves its signals
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// The profile in which Fletch writes tables
+    #[arg(long, default_value_t)]
+    profile: Profile,
     /// The TPC-H scale factor
     #[arg(long, default_value = "1", value_parser = fletch_bench::parse_scale)]
     scale: f64,
@@ -59,6 +72,12 @@ enum Benchmark {
     Vectors,
     /// Time and memory to convert lineitem, and a tenth of it (Linux)
     Convert,
+    /// Size and speed on measured floats, without loss and within error bounds
+    Floats,
+    /// Size of LC pipelines beside LC's own; needs --lc
+    LcSizes,
+    /// Time to try every pipeline of three stages
+    LcSearch,
 }
 
 fn main() -> Result<()> {
@@ -66,7 +85,7 @@ fn main() -> Result<()> {
     if let Some(paths) = &args.child {
         return convert::child(&paths[0], &paths[1]);
     }
-    let harness = Harness::new(args.scale, args.runs, args.columns)?;
+    let harness = Harness::new(args.scale, args.runs, args.columns, args.profile)?;
     let benchmarks = match args.benchmarks.as_slice() {
         [] => Benchmark::value_variants(),
         chosen => chosen,
@@ -85,6 +104,12 @@ fn main() -> Result<()> {
             Benchmark::Wide => access::wide(&harness)?,
             Benchmark::Vectors => access::vectors(&harness)?,
             Benchmark::Convert => convert::scaling(&harness)?,
+            Benchmark::Floats => floats::run(&harness, args.save.as_deref())?,
+            Benchmark::LcSizes => match &args.lc {
+                Some(table) => lc::sizes(table)?,
+                None => eprintln!("Skipping LC's sizes: pass their table with --lc.\n"),
+            },
+            Benchmark::LcSearch => lc::search(&harness)?,
         }
     }
     Ok(())

@@ -25,7 +25,7 @@ pub(crate) fn compare(harness: &Harness, title: &str, tables: &[Table]) -> Resul
         let version_2 = write_parquet(table, &parquet, version_2)?;
         let figures = [
             table.num_rows() as u64,
-            write_fletch(table, &fletch)?,
+            write_fletch(table, &fletch, harness.profile)?,
             write_parquet(table, &parquet, parquet_zstd())?,
             version_2,
         ];
@@ -49,7 +49,8 @@ pub(crate) fn compare(harness: &Harness, title: &str, tables: &[Table]) -> Resul
 /// Times writing every TPC-H table from memory.
 pub(crate) fn write(harness: &Harness) -> Result<()> {
     let (tables, path) = (harness.tpch()?, &harness.path("write"));
-    let fletch = || tables.iter().try_for_each(|table| write_fletch(table, path).map(drop));
+    let fletch =
+        || tables.iter().try_for_each(|table| write_fletch(table, path, harness.profile).map(drop));
     let parquet = || {
         let write = |table| write_parquet(table, path, parquet_zstd()).map(drop);
         tables.iter().try_for_each(write)

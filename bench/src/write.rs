@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use arrow::array::RecordBatch;
-use fletch_codec::{AtomicFile, WriteOptions, Writer};
+use fletch_codec::{AtomicFile, Profile, WriteOptions, Writer};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves};
 use parquet::basic::{Compression, ZstdLevel};
@@ -26,9 +26,10 @@ pub fn parquet_snappy() -> WriterPropertiesBuilder {
     WriterProperties::builder().set_compression(Compression::SNAPPY)
 }
 
-/// Writes `table` as Fletch with the default options, and returns the file's size.
-pub fn write_fletch(table: &Table, path: &Path) -> Result<u64> {
-    let mut writer = Writer::create(path, table.schema.clone(), WriteOptions::default())?;
+/// Writes `table` as Fletch, and returns the file's size.
+pub fn write_fletch(table: &Table, path: &Path, profile: Profile) -> Result<u64> {
+    let options = WriteOptions::default().with_profile(profile);
+    let mut writer = Writer::create(path, table.schema.clone(), options)?;
     for batch in table.batches() {
         writer.write(batch)?;
     }

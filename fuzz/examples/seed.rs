@@ -28,12 +28,20 @@ const PATTERNS: [fn(usize) -> Option<u64>; 6] = [
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut files = BTreeSet::new();
+    let pipelines = ["lc:DIFFMS_4 BIT_4 RZE_1".parse()?, "lc:RARE_2 HCLOG_8 RLE_1".parse()?];
     for (number, pattern) in PATTERNS.into_iter().enumerate() {
         for column in columns(&Vec::from_iter((0..ROWS).map(pattern))) {
             // Chunks need every encoding, and footers need several row groups and columns.
-            for encoding in Encoding::ALL.iter().copied().map(Some).chain([None]) {
+            for encoding in Encoding::ALL.iter().chain(&pipelines).copied().map(Some).chain([None])
+            {
                 let options = WriteOptions::default();
                 let options = encoding.into_iter().fold(options, |o, e| o.with_encoding("a", e));
+                files.extend(write(&[("a", &column)], options).map(|file| ("chunk", file)));
+            }
+            let lossy = WriteOptions::default().with_error_bound("a", "abs:7".parse()?);
+            for options in
+                [lossy, WriteOptions::default().with_profile(fletch_codec::Profile::Small)]
+            {
                 files.extend(write(&[("a", &column)], options).map(|file| ("chunk", file)));
             }
             if number < 2 {

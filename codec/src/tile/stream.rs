@@ -55,7 +55,8 @@ impl Stream {
         matches!(&self.form, StreamForm::Packed(packed) if packed.options.delta)
     }
 
-    pub(crate) fn name(&self) -> String {
+    /// The name of its encoding, such as `delta-aafl` or `zstd`.
+    pub fn name(&self) -> String {
         match &self.form {
             StreamForm::Plain(_) => "plain".into(),
             StreamForm::Constant(_) => "constant".into(),

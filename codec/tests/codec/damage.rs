@@ -121,7 +121,7 @@ proptest! {
     #[test]
     fn hostile_bytes_give_errors_or_valid_arrays(
         data_type in any_type(),
-        encoding in prop::option::of(prop::sample::select(Encoding::ALL)),
+        encoding in prop::option::of(prop_oneof![4 => prop::sample::select(Encoding::ALL), 1 => crate::blocks::pipelines()]),
         len in prop_oneof![1..60usize, 1000..2200usize],
         seed: u64,
     ) {

@@ -92,7 +92,7 @@ fn an_encoding_that_does_not_fit_says_which_do() {
     };
     assert_eq!(
         message(&StringArray::from(vec!["a"]), Encoding::Afl),
-        "the encoding `afl` does not fit the type Utf8; these do: plain, constant, dictionary, runs, sparse, onpair"
+        "the encoding `afl` does not fit the type Utf8; these do: plain, constant, dictionary, runs, sparse, onpair, zstd"
     );
     assert!(
         message(&Int32Array::from(vec![1]), Encoding::Alp).contains("does not fit the type Int32")

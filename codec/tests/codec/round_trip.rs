@@ -19,7 +19,7 @@ use crate::model::{assert_rows, assert_same, rows};
 use crate::{batch_of, config, open, read_all, write};
 
 /// Checks `decode`, `slice`, `get`, `take` and `filter`, in memory and from a file.
-fn check_access(column: &CompressedColumn, array: &ArrayRef, rng: &mut SmallRng) {
+pub(crate) fn check_access(column: &CompressedColumn, array: &ArrayRef, rng: &mut SmallRng) {
     let (expected, len, reader) = (rows(array), array.len(), open(column.as_bytes().clone()));
     let check = |in_memory: fletch_codec::Result<ArrayRef>,
                  from_file: fletch_codec::Result<RecordBatch>,
@@ -58,7 +58,10 @@ fn check_access(column: &CompressedColumn, array: &ArrayRef, rng: &mut SmallRng)
     check(column.filter(&mask), reader.filter(&mask), &kept);
 }
 
-fn encode(array: &ArrayRef, options: WriteOptions) -> fletch_codec::Result<CompressedColumn> {
+pub(crate) fn encode(
+    array: &ArrayRef,
+    options: WriteOptions,
+) -> fletch_codec::Result<CompressedColumn> {
     CompressedColumn::encode_field(Field::new("x", array.data_type().clone(), true), array, options)
 }
 
