@@ -4,6 +4,7 @@
 //! - [`Writer`] and [`Reader`] write and read files.
 //! - [`CompressedColumn`] compresses one array in memory.
 //! - [`Footer`] and [`ColumnReader`] read a file from bytes that the caller fetches.
+//! - The module `parquet`, with the feature of that name, embeds chunks in Parquet files.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -45,6 +46,8 @@ mod file;
 pub mod layout;
 pub mod lc;
 pub mod limits;
+#[cfg(feature = "parquet")]
+pub mod parquet;
 mod predicate;
 mod rows;
 mod segment;
@@ -59,7 +62,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use error_bound::ErrorBound;
 pub use file::{
     AtomicFile, Batches, ColumnReader, ColumnStatistics, Footer, Reader, WriteOptions, Writer,
-    ZONE_ROWS,
+    ZONE_ROWS, zone_lens,
 };
 pub use predicate::Substrings;
 pub use segment::Source;

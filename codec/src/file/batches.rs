@@ -43,7 +43,7 @@ impl Batches {
         })
     }
 
-    fn read(&mut self) -> Result<Option<RecordBatch>> {
+    pub(crate) fn read(&mut self) -> Result<Option<RecordBatch>> {
         if self.rows.is_empty() {
             self.chunks.clear();
             let Some(group) = self.row_groups.next() else { return Ok(None) };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use bytes::Bytes;
 
 use super::schema::{get_column, get_metadata};
@@ -23,7 +23,14 @@ const EAGER_BYTES: u64 = 64 << 10;
 /// With [`ColumnReader`], this reads a file without doing any I/O: it names byte ranges, and is
 /// handed their bytes. [`Reader`](crate::Reader) does that for local files.
 #[derive(Debug, Clone)]
-pub struct Footer(Arc<Parsed>);
+pub struct Footer(Arc<Parsed>, Strings);
+
+/// The types in which columns of strings and of binary are read.
+#[derive(Debug, Clone, Copy)]
+enum Strings {
+    AsWritten,
+    Views,
+}
 
 #[derive(Debug)]
 struct Parsed {
@@ -116,15 +123,25 @@ impl Footer {
             first_rows.push(first_rows[group] + u64::from(rows));
         }
         drop(shape);
-        Ok(Self(Arc::new(Parsed {
-            name: name.into(),
-            segment,
-            sections,
-            offset,
-            columns,
-            row_groups,
-            first_rows,
-        })))
+        Ok(Self(
+            Arc::new(Parsed {
+                name: name.into(),
+                segment,
+                sections,
+                offset,
+                columns,
+                row_groups,
+                first_rows,
+            }),
+            Strings::AsWritten,
+        ))
+    }
+
+    /// The same file, with its columns of strings as `Utf8View` and of binary as `BinaryView`.
+    /// Chunks are the same for all such types, so this saves a cast. Nested columns keep theirs.
+    #[must_use]
+    pub fn with_view_types(&self) -> Self {
+        Self(self.0.clone(), Strings::Views)
     }
 
     /// The name that errors give the file.
@@ -311,7 +328,16 @@ impl Footer {
             get_column(name, &mut Cursor(&self.record(Section::Fields, index)?))
                 .map_err(|error| error.in_column(name))
         };
-        parse().map_err(|error| error.in_file(self.name()))
+        let field = parse().map_err(|error| error.in_file(self.name()))?;
+        Ok(match (self.1, field.data_type()) {
+            (Strings::Views, DataType::Utf8 | DataType::LargeUtf8) => {
+                field.with_data_type(DataType::Utf8View)
+            }
+            (Strings::Views, DataType::Binary | DataType::LargeBinary) => {
+                field.with_data_type(DataType::BinaryView)
+            }
+            _ => field,
+        })
     }
 
     fn section(&self, section: Section) -> Result<Span<'_>> {
@@ -352,7 +378,7 @@ fn find_sections(segment: &Segment) -> Result<[Range<usize>; SECTIONS]> {
 }
 
 /// The error for a name that no column has. It lists the first few that exist.
-pub(super) fn no_such_column<S: std::fmt::Debug>(
+pub(crate) fn no_such_column<S: std::fmt::Debug>(
     name: &str,
     known: impl ExactSizeIterator<Item = S>,
 ) -> Error {

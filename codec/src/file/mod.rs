@@ -4,6 +4,7 @@ mod atomic;
 mod batches;
 mod bounds;
 mod column_reader;
+mod encoder;
 mod footer;
 mod footer_builder;
 mod gather;
@@ -12,25 +13,30 @@ mod reader;
 mod row_group;
 mod schema;
 mod statistics;
+mod stripe;
 mod verify;
 mod writer;
 
 pub use atomic::AtomicFile;
 pub use batches::Batches;
 pub use column_reader::ColumnReader;
+pub(crate) use encoder::Encoder;
 pub use footer::Footer;
+pub(crate) use footer::no_such_column;
 pub use footer_builder::{ChunkSummary, column_ending, file_header};
 pub(crate) use gather::Gather;
 pub use options::{Delegate, ROW_GROUP_ROWS, WriteOptions};
 pub use reader::Reader;
-pub use statistics::{ColumnStatistics, ZONE_ROWS};
+pub(crate) use reader::make_batch;
+pub use statistics::{ColumnStatistics, ZONE_ROWS, zone_lens};
+pub(crate) use stripe::Stripe;
 pub use writer::Writer;
 
 /// The version of the format that this crate writes.
 const VERSION: u32 = 1;
 
 /// Starts and ends a file. The line ending shows if a transfer has treated the file as text.
-const MAGIC: &[u8; 8] = b"FLETCH\r\n";
+pub(crate) const MAGIC: &[u8; 8] = b"FLETCH\r\n";
 
 /// The footer's length, the version and the magic number.
 const TRAILER: usize = 16;

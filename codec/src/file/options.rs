@@ -18,7 +18,7 @@ pub const ROW_GROUP_ROWS: usize = 1 << 17;
 #[derive(Debug, Clone)]
 pub struct WriteOptions {
     pub(super) encodings: BTreeMap<String, Encoding>,
-    pub(super) error_bounds: BTreeMap<String, ErrorBound>,
+    pub(crate) error_bounds: BTreeMap<String, ErrorBound>,
     pub(super) profile: Profile,
     pub(super) row_group_rows: usize,
     pub(super) row_group_bytes: u64,
@@ -79,6 +79,11 @@ impl WriteOptions {
     #[must_use]
     pub fn with_delegate(self, delegate: Arc<dyn Delegate>) -> Self {
         Self { delegate: Some(delegate), ..self }
+    }
+
+    /// The columns that have an encoding or an error bound.
+    pub(crate) fn named_columns(&self) -> impl Iterator<Item = &String> {
+        self.encodings.keys().chain(self.error_bounds.keys())
     }
 
     pub(super) fn check(&self) -> Result<()> {

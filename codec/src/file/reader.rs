@@ -24,6 +24,8 @@ pub struct Reader {
     footer: Footer,
     /// `None` for all columns.
     projection: Option<Arc<[usize]>>,
+    /// Whether another format's bytes may stand between the segments.
+    pub(super) is_embedded: bool,
 }
 
 impl Reader {
@@ -36,7 +38,18 @@ impl Reader {
     /// Opens a file in any storage. `name` is for errors.
     pub fn try_new(source: impl Source, name: &str) -> Result<Self> {
         let source: Arc<dyn Source> = Arc::new(source);
-        Ok(Self { footer: Footer::read(name, &source)?, source, projection: None })
+        Ok(Self {
+            footer: Footer::read(name, &source)?,
+            source,
+            projection: None,
+            is_embedded: false,
+        })
+    }
+
+    /// A reader of the chunks that a file of another format has within it.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn embedded(source: Arc<dyn Source>, footer: Footer) -> Self {
+        Self { source, footer, projection: None, is_embedded: true }
     }
 
     /// The file's footer, which knows all columns, whatever the projection.
@@ -133,7 +146,7 @@ impl Reader {
     }
 }
 
-pub(super) fn make_batch(
+pub(crate) fn make_batch(
     schema: SchemaRef,
     columns: Vec<ArrayRef>,
     rows: usize,

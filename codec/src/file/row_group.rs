@@ -45,6 +45,15 @@ impl RowGroup {
         self.batches.is_empty()
     }
 
+    #[cfg(feature = "parquet")]
+    pub(super) fn bytes(&self) -> u64 {
+        self.weight.bytes + self.dictionary_bytes()
+    }
+
+    pub(super) fn into_batches(self) -> Vec<RecordBatch> {
+        self.batches
+    }
+
     pub(super) fn pieces(&self, column: usize) -> Vec<ArrayRef> {
         self.batches.iter().map(|batch| batch.column(column).clone()).collect()
     }

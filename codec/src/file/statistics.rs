@@ -45,7 +45,7 @@ pub(super) struct Summary {
 }
 
 /// The rows in each zone of a row group.
-pub(super) fn zone_lens(rows: usize) -> impl Iterator<Item = usize> {
+pub fn zone_lens(rows: usize) -> impl Iterator<Item = usize> {
     (0..rows).step_by(ZONE_ROWS).map(move |first| ZONE_ROWS.min(rows - first))
 }
 

@@ -28,10 +28,11 @@ impl Reader {
             let mut places =
                 columns.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?.concat();
             places.sort_unstable_by_key(|place| place.start);
-            let end = places
-                .iter()
-                .try_fold(ALIGNMENT as u64, |end, place| (place.start == end).then_some(place.end));
-            ensure!(end == Some(footer.offset()), "the chunks overlap, or leave a gap");
+            places.push(footer.offset()..footer.offset());
+            let end = places.iter().try_fold(ALIGNMENT as u64, |end, place| {
+                (place.start == end || (self.is_embedded && place.start > end)).then_some(place.end)
+            });
+            ensure!(end.is_some(), "the chunks overlap, or leave a gap");
             Ok(())
         };
         verify().map_err(|error| error.in_file(footer.name()))

@@ -1,12 +1,16 @@
 //! Tests of the public API. They share one binary, which keeps the build short.
 
 mod access;
+mod blocks;
 mod damage;
 mod dictionaries;
 mod encodings;
+mod error_bounds;
 mod generate;
 mod limits;
 mod model;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod predicates;
 mod round_trip;
 mod statistics;

@@ -1,0 +1,102 @@
+//! Writes the row groups of a compact file. Each holds one stripe.
+
+use std::io::Write;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::{carrier, types};
+use crate::Result;
+use crate::file::Stripe;
+
+/// A page counts its rows in an `i32`.
+const MAX_ROWS: usize = 1 << 30;
+
+#[derive(Debug)]
+pub(super) struct Compact<W: Write> {
+    pub(super) file: SerializedFileWriter<W>,
+    factory: ArrowRowGroupWriterFactory,
+    /// As other readers see it.
+    schema: SchemaRef,
+    /// For each leaf column, a writer unless it is a carrier. Empty between row groups.
+    writers: Vec<Option<ArrowColumnWriter>>,
+    /// Those of the row group in progress.
+    pub(super) rows: usize,
+}
+
+impl<W: Write + Send> Compact<W> {
+    pub(super) fn new(writer: ArrowWriter<W>, schema: SchemaRef) -> Result<Self> {
+        let (file, factory) = writer.into_serialized_writer()?;
+        Ok(Self { file, factory, schema, writers: Vec::new(), rows: 0 })
+    }
+
+    pub(super) fn max_rows(&self) -> usize {
+        self.file.properties().max_row_group_row_count().map_or(MAX_ROWS, |rows| rows.min(MAX_ROWS))
+    }
+
+    /// Adds the ordinary columns of rows whose other columns the stripe has.
+    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        if self.writers.is_empty() {
+            let (leaves, group) = (self.file.schema_descr(), self.file.flushed_row_groups().len());
+            let is_ordinary =
+                |leaf| !carrier::is_marked(self.schema.field(leaves.get_column_root_idx(leaf)));
+            let writers = self.factory.create_column_writers(group)?.into_iter().enumerate();
+            self.writers =
+                writers.map(|(leaf, writer)| is_ordinary(leaf).then_some(writer)).collect();
+        }
+        let mut writers = self.writers.iter_mut().flatten();
+        for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
+            if !carrier::is_marked(field) {
+                let leaves = compute_leaves(field, &types::cast(column, field)?)?;
+                leaves
+                    .iter()
+                    .zip(&mut writers)
+                    .try_for_each(|(leaf, writer)| writer.write(leaf))?;
+            }
+        }
+        self.rows += batch.num_rows();
+        Ok(())
+    }
+
+    /// The sum of `size` over the ordinary columns of the row group in progress.
+    pub(super) fn total(&self, size: fn(&ArrowColumnWriter) -> usize) -> usize {
+        self.writers.iter().flatten().map(size).sum()
+    }
+
+    pub(super) fn is_full(&self, stripe: &Stripe) -> bool {
+        let bytes = || stripe.bytes + self.total(ArrowColumnWriter::get_estimated_total_bytes);
+        stripe.is_full()
+            || self.rows >= self.max_rows()
+            || self.file.properties().max_row_group_bytes().is_some_and(|max| bytes() >= max)
+    }
+
+    /// Ends the row group in progress, if it has rows.
+    pub(super) fn flush(&mut self, stripe: &mut Stripe) -> Result<()> {
+        let rows = std::mem::take(&mut self.rows);
+        if rows == 0 {
+            return Ok(());
+        }
+        let leaves = self.file.schema_descr().columns().to_vec();
+        let (mut offset, mut embedded) = (self.file.bytes_written() as u64, 0);
+        let mut group = self.file.next_row_group()?;
+        for (writer, leaf) in self.writers.drain(..).zip(leaves) {
+            if let Some(writer) = writer {
+                let chunk = writer.close()?;
+                offset += chunk.close().metadata.compressed_size() as u64;
+                chunk.append_to_row_group(&mut group)?;
+                continue;
+            }
+            let len = stripe.column_bytes(embedded);
+            let (pages, close) = carrier::pages(leaf, rows, offset, len, |start, mut room| {
+                stripe.write_column(embedded, start, &mut room).map(drop)
+            })?;
+            group.append_column(&pages, close)?;
+            (offset, embedded) = (offset + pages.len() as u64, embedded + 1);
+        }
+        group.close()?;
+        stripe.check_footer()
+    }
+}

@@ -1,0 +1,172 @@
+//! Decides whether a Parquet file's embedded chunks can be trusted.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::file::metadata::ParquetMetaData;
+
+use super::entry::{self, Entry, KEY};
+use super::error::{damaged, without_panic};
+use super::{Mode, carrier, types};
+use crate::error::ensure;
+use crate::file::MAGIC;
+use crate::limits::MAX_FOOTER_BYTES;
+use crate::{Error, Footer, Result};
+
+/// What Parquet's footer and Fletch's say together. It does no I/O. Cloning is cheap.
+#[derive(Debug, Clone)]
+pub struct ParquetFooter {
+    mode: Mode,
+    ordinary: ArrowReaderMetadata,
+    schema: SchemaRef,
+    embedded: Option<Footer>,
+    /// For each column of `embedded`, its position in `schema`, rising.
+    positions: Arc<[usize]>,
+}
+
+impl ParquetFooter {
+    /// The bytes that [`try_new`](Self::try_new) needs, of a file of `file_size` bytes. `None` if
+    /// the file has no embedded chunks, or has changed since they were written.
+    pub fn embedded_range(metadata: &ParquetMetaData, file_size: u64) -> Option<Range<u64>> {
+        let place = Entry::find(metadata).filter(|entry| entry.describes(metadata))?.place;
+        (place.end <= file_size && (1..=MAX_FOOTER_BYTES).contains(&(place.end - place.start)))
+            .then_some(place)
+    }
+
+    /// `embedded` holds the bytes of [`embedded_range`](Self::embedded_range). `name` is for errors.
+    ///
+    /// A dual file whose chunks cannot be trusted counts as plain. Such a compact file is refused.
+    pub fn try_new(
+        name: &str,
+        metadata: Arc<ParquetMetaData>,
+        embedded: Option<Bytes>,
+    ) -> Result<Self> {
+        let open = || {
+            let plain = Self::plain(metadata)?;
+            let entry = Entry::find(plain.metadata());
+            // A rewrite can give a compact file the same places by chance, but never the footer.
+            match entry.as_ref().zip(embedded.filter(|bytes| bytes.ends_with(MAGIC))) {
+                Some((entry, bytes)) => match plain.with_embedded(name, entry, bytes) {
+                    Err(_) if entry.mode == Mode::Dual => Ok(plain),
+                    outcome => outcome,
+                },
+                None => plain.refuse_carriers(entry).map(|()| plain),
+            }
+        };
+        without_panic(open).map_err(|error| error.in_file(name))
+    }
+
+    fn plain(metadata: Arc<ParquetMetaData>) -> Result<Self> {
+        let load =
+            |options| ArrowReaderMetadata::try_new(metadata.clone(), options).map_err(damaged);
+        let mut ordinary = load(ArrowReaderOptions::new())?;
+        let fields = ordinary.schema().fields().iter().map(|field| types::readable(field));
+        let mut schema = Schema::new_with_metadata(
+            fields.collect::<Vec<_>>(),
+            ordinary.schema().metadata.clone(),
+        );
+        schema.metadata.remove(KEY);
+        let schema = Arc::new(schema);
+        if schema.fields() != ordinary.schema().fields() {
+            ordinary = load(ArrowReaderOptions::new().with_schema(schema.clone()))?;
+        }
+        Ok(Self { mode: Mode::Plain, ordinary, schema, embedded: None, positions: Arc::new([]) })
+    }
+
+    fn with_embedded(&self, name: &str, entry: &Entry, bytes: Bytes) -> Result<Self> {
+        let footer = Footer::from_tail(name, bytes, entry.place.end)?;
+        let own = footer.schema()?;
+        let names: HashSet<_> = own.fields().iter().map(|field| field.name()).collect();
+        let mut fields = self.schema.fields().to_vec();
+        let positions: Vec<_> =
+            (0..fields.len()).filter(|&index| names.contains(fields[index].name())).collect();
+        let rows = self.metadata().row_groups().iter().map(|group| i128::from(group.num_rows()));
+        ensure!(
+            rows.sum::<i128>() == i128::from(footer.num_rows())
+                && (positions.iter().map(|&index| fields[index].name()))
+                    .eq(own.fields().iter().map(|field| field.name())),
+            "the embedded chunks are not those of this table"
+        );
+        for (&index, field) in positions.iter().zip(own.fields()) {
+            fields[index] = field.clone();
+        }
+        if let Some(stray) = fields.iter().find(|field| carrier::is_marked(field)) {
+            return Err(Error::corrupt("its chunks are not in the footer").in_column(stray.name()));
+        }
+        Ok(Self {
+            mode: entry.mode,
+            ordinary: self.ordinary.clone(),
+            schema: Arc::new(Schema::new_with_metadata(fields, self.schema.metadata.clone())),
+            embedded: Some(footer),
+            positions: positions.into(),
+        })
+    }
+
+    /// Tools keep the extension type, the entry or neither. Any sign of a carrier is enough.
+    fn refuse_carriers(&self, entry: Option<Entry>) -> Result<()> {
+        let was_compact = entry.as_ref().is_some_and(|entry| entry.mode == Mode::Compact);
+        let is_carrier = |field: &Field| {
+            use DataType::*;
+            carrier::is_marked(field)
+                || (was_compact && matches!(field.data_type(), Binary | LargeBinary | BinaryView))
+        };
+        let marked = self.schema.fields().iter().find(|field| is_carrier(field));
+        let mut chunks = self.metadata().row_groups().iter().take(1).flat_map(|g| g.columns());
+        let column = marked.map(|field| field.name().clone()).or_else(|| {
+            chunks
+                .find(|chunk| carrier::has_marker(chunk))
+                .map(|chunk| chunk.column_path().string())
+        });
+        let Some(column) = column else { return Ok(()) };
+        let error = match entry::text(self.metadata()).filter(|_| entry.is_none()) {
+            Some(text) => Error::unsupported(format_args!(
+                "this release does not understand the compact file's entry {KEY} = {text:?}"
+            )),
+            None => Error::corrupt(
+                "another tool has rewritten this compact Fletch file, so its rows may no longer \
+                 match its chunks; only the original can be read",
+            ),
+        };
+        Err(error.in_column(&column))
+    }
+
+    /// [`Mode::Plain`] unless the file has embedded chunks that can be trusted.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// Whether the file has Fletch's entry, but not the chunks that the entry was written for.
+    pub fn is_rewritten(&self) -> bool {
+        self.embedded.is_none() && entry::text(self.metadata()).is_some()
+    }
+
+    /// The table's schema. Embedded columns have the types that the writer was given.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// Parquet's own footer.
+    pub fn metadata(&self) -> &Arc<ParquetMetaData> {
+        self.ordinary.metadata()
+    }
+
+    /// What the Parquet library needs to read ordinary columns. They have the same positions as in
+    /// [`schema`](Self::schema).
+    pub fn ordinary(&self) -> &ArrowReaderMetadata {
+        &self.ordinary
+    }
+
+    /// The footer of the embedded columns. Its places are offsets in the Parquet file.
+    pub fn embedded(&self) -> Option<&Footer> {
+        self.embedded.as_ref()
+    }
+
+    /// Where a column of [`schema`](Self::schema) stands among the embedded ones, if it is one.
+    pub fn embedded_index(&self, column: usize) -> Option<usize> {
+        self.positions.binary_search(&column).ok()
+    }
+}

@@ -1,0 +1,98 @@
+//! Steers ordinary columns around the types that Parquet, or its library, cannot hold.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, Field, FieldRef, IntervalUnit};
+
+use crate::arrays::children::child_fields;
+use crate::{Error, Result};
+
+/// The field under which the library writes and reads this column correctly.
+pub(super) fn storable(field: &Field) -> Field {
+    // It rebuilds dictionaries in the order of first use, so none stays ordered.
+    unpack(field, &is_fit, false)
+}
+
+/// Like [`storable`], for a file that another writer has given the order of its dictionaries.
+pub(super) fn readable(field: &Field) -> Field {
+    unpack(field, &is_fit, true)
+}
+
+/// The field with no dictionaries, so that equal values make equal arrays.
+pub(super) fn comparable(field: &Field) -> Field {
+    unpack(field, &|_| false, false)
+}
+
+/// The values of dictionaries that the library keeps intact.
+fn is_fit(values: &DataType) -> bool {
+    use DataType::*;
+    values.is_integer()
+        || matches!(values, Utf8 | LargeUtf8 | Binary | LargeBinary | Float32 | Float64)
+}
+
+/// Replaces run ends, and the dictionaries that `keep` does not accept, by their values.
+fn unpack(field: &Field, keep: &dyn Fn(&DataType) -> bool, keep_order: bool) -> Field {
+    use DataType::*;
+    let child = |field: &FieldRef| Arc::new(unpack(field, keep, keep_order));
+    let values = |values: &DataType, nullable: bool| {
+        let field = field.clone().with_data_type(values.clone()).with_dict_is_ordered(false);
+        unpack(&field.with_nullable(nullable), keep, keep_order)
+    };
+    let data_type = match field.data_type() {
+        Dictionary(_, own) if !keep(own) => return values(own, field.is_nullable()),
+        RunEndEncoded(_, own) => {
+            return values(own.data_type(), field.is_nullable() || own.is_nullable());
+        }
+        List(item) => List(child(item)),
+        LargeList(item) => LargeList(child(item)),
+        ListView(item) => ListView(child(item)),
+        LargeListView(item) => LargeListView(child(item)),
+        FixedSizeList(item, size) => FixedSizeList(child(item), *size),
+        Map(entries, sorted) => Map(child(entries), *sorted),
+        Struct(fields) => Struct(fields.iter().map(child).collect()),
+        other => other.clone(),
+    };
+    let ordered = keep_order && field.dict_is_ordered() == Some(true);
+    field.clone().with_data_type(data_type).with_dict_is_ordered(ordered)
+}
+
+/// Refuses at once what the library would refuse late, or would change. The type must be
+/// [`storable`].
+pub(super) fn check(data_type: &DataType) -> Result<()> {
+    let unfit = match data_type {
+        DataType::Union(..) => "a union",
+        DataType::Interval(IntervalUnit::MonthDayNano) => "an interval in nanoseconds",
+        DataType::FixedSizeBinary(0) => "binary of size 0",
+        DataType::FixedSizeList(_, 0) => "a list of size 0",
+        DataType::Struct(fields) if fields.is_empty() => "a struct with no fields",
+        other => return child_fields(other).iter().try_for_each(|child| check(child.data_type())),
+    };
+    Err(Error::invalid(format_args!(
+        "Parquet cannot hold {unfit} as an ordinary column; a compact file can embed it"
+    )))
+}
+
+/// Whether `test` holds for the field, or for any within it.
+pub(super) fn any(field: &Field, test: &dyn Fn(&Field) -> bool) -> bool {
+    test(field) || child_fields(field.data_type()).iter().any(|child| any(child, test))
+}
+
+/// Fails where a value would change.
+pub(super) fn cast(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    if array.data_type() == field.data_type() {
+        return Ok(array.clone());
+    }
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    cast_with_options(array, field.data_type(), &strict)
+        .map_err(|error| Error::invalid(error).in_column(field.name()))
+}
+
+/// How many Parquet columns the field becomes.
+pub(super) fn leaves(field: &Field) -> usize {
+    match child_fields(storable(field).data_type())[..] {
+        [] => 1,
+        ref children => children.iter().map(|child| leaves(child)).sum(),
+    }
+}
