@@ -14,11 +14,11 @@ use arrow::row::{RowConverter, SortField};
 
 /// The dictionaries written so far, by the place of their field in the schema.
 #[derive(Default)]
-pub(crate) struct Dictionaries(HashMap<Vec<usize>, Dictionary>);
+pub(super) struct Dictionaries(HashMap<Vec<usize>, Dictionary>);
 
 impl Dictionaries {
     /// Returns the same rows, with dictionaries that extend those of the earlier batches.
-    pub(crate) fn unify(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+    pub(super) fn unify(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         let mut columns = batch.columns().to_vec();
         for (index, field) in batch.schema_ref().fields().iter().enumerate() {
             if has_dictionary(field) {

@@ -1,0 +1,138 @@
+//! What a file holds, column by column. This is also the JSON document.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+
+use anyhow::{Result, bail};
+use arrow::array::Array;
+use fletch_codec::layout::{Body, Node};
+use fletch_codec::parquet::{Mode, ParquetReader};
+use fletch_codec::{Footer, Reader, Source};
+use serde::Serialize;
+
+use super::tree::Tree;
+use crate::files::{BATCH_ROWS, Format, TableFile};
+use crate::terminal::warn;
+
+#[derive(Serialize)]
+pub(super) struct Summary {
+    pub(super) format: String,
+    pub(super) rows: u64,
+    pub(super) row_groups: usize,
+    pub(super) bytes: u64,
+    pub(super) decoded_bytes: u64,
+    pub(super) columns: Vec<Column>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Column {
+    pub(super) name: String,
+    #[serde(rename = "type")]
+    pub(super) data_type: String,
+    pub(super) bytes: u64,
+    pub(super) encodings: BTreeSet<String>,
+    decoded_bytes: u64,
+    /// The rows, or for a nested type the values at its leaves.
+    values: u64,
+    pub(super) bits_per_value: f64,
+    pub(super) ratio: f64,
+    pub(super) error_bound: Option<f64>,
+    /// The ordinary copy in a dual file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) parquet_bytes: Option<u64>,
+    /// `None` for an ordinary Parquet column.
+    pub(super) tree: Option<Tree>,
+}
+
+impl Summary {
+    pub(super) fn read(file: &TableFile) -> Result<Self> {
+        let (format, rows, row_groups, mut columns) = match file.format {
+            Format::Fletch => {
+                let (reader, source) = (Reader::open(&file.path)?, File::open(&file.path)?);
+                let footer = reader.footer();
+                let columns = (0..footer.num_columns()).map(|index| chunks(&source, footer, index));
+                let columns = columns.collect::<Result<Vec<_>>>()?;
+                ("fletch".to_owned(), footer.num_rows(), footer.row_groups().len(), columns)
+            }
+            Format::Parquet => {
+                let reader = ParquetReader::open(&file.path)?;
+                if reader.is_rewritten() {
+                    warn!("{file}: another program has rewritten it, so it is plain Parquet now");
+                }
+                let format = match reader.mode() {
+                    Mode::Plain => "parquet".to_owned(),
+                    mode => format!("parquet-{mode}"),
+                };
+                let columns = parquet_columns(&File::open(&file.path)?, &reader)?;
+                (format, reader.num_rows(), reader.metadata().num_row_groups(), columns)
+            }
+            _ => bail!("inspect reads .fletch and .parquet files. Try fletch compare"),
+        };
+        for column in &mut columns {
+            column.bits_per_value = 8.0 * column.bytes as f64 / column.values as f64;
+            column.ratio = column.decoded_bytes as f64 / column.bytes as f64;
+        }
+        let decoded_bytes = columns.iter().map(|column| column.decoded_bytes).sum();
+        Ok(Self { format, rows, row_groups, bytes: file.size(), decoded_bytes, columns })
+    }
+}
+
+fn chunks(source: &File, footer: &Footer, index: usize) -> Result<Column> {
+    let mut reader = footer.column(index)?;
+    let (mut column, mut tree) = (Column::default(), Tree::default());
+    for row_group in 0..footer.row_groups().len() {
+        let chunk = reader.open(row_group, |range| source.read(range))?;
+        column.encodings.extend(chunk.encodings());
+        column.decoded_bytes += chunk.decoded_bytes();
+        column.values += leaf_values(chunk.node());
+        tree.add(chunk.node(), chunk.data_type());
+    }
+    Ok(Column {
+        name: reader.field().name().clone(),
+        data_type: reader.field().data_type().to_string(),
+        bytes: reader.stored_bytes(),
+        error_bound: reader.error_bound(),
+        tree: Some(tree),
+        ..column
+    })
+}
+
+fn leaf_values(node: &Node) -> u64 {
+    match &node.body {
+        Body::List(_, items) => leaf_values(items),
+        Body::Children(children) => children.iter().map(leaf_values).sum(),
+        _ => node.len as u64,
+    }
+}
+
+fn parquet_columns(source: &File, reader: &ParquetReader) -> Result<Vec<Column>> {
+    let schema = reader.schema();
+    let mut ordinary: Vec<_> = schema.fields().iter().map(|_| Column::default()).collect();
+    let leaves = reader.metadata().file_metadata().schema_descr();
+    for row_group in reader.metadata().row_groups() {
+        for (leaf, chunk) in row_group.columns().iter().enumerate() {
+            let Some(column) = ordinary.get_mut(leaves.get_column_root_idx(leaf)) else { continue };
+            column.bytes += u64::try_from(chunk.compressed_size())?;
+            column.values += u64::try_from(chunk.num_values())?;
+            let names = chunk.encodings().map(|encoding| encoding.to_string());
+            let names = names.chain([format!("{:?}", chunk.compression_codec())]);
+            column.encodings.extend(names.map(|name| name.to_lowercase()));
+        }
+    }
+    let column = |(index, mut column): (usize, Column)| {
+        if let Some((embedded, index)) = reader.embedded().zip(reader.embedded_index(index)) {
+            let parquet_bytes = (reader.mode() == Mode::Dual).then_some(column.bytes);
+            return Ok(Column { parquet_bytes, ..chunks(source, embedded.footer(), index)? });
+        }
+        for batch in reader.project(&[index])?.batches(BATCH_ROWS)? {
+            column.decoded_bytes += batch?.column(0).to_data().get_slice_memory_size()? as u64;
+        }
+        let field = schema.field(index);
+        Ok(Column {
+            name: field.name().clone(),
+            data_type: field.data_type().to_string(),
+            ..column
+        })
+    };
+    ordinary.into_iter().enumerate().map(column).collect()
+}

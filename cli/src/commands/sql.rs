@@ -1,0 +1,117 @@
+//! `fletch sql`.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, ensure};
+use tokio::runtime::Builder;
+
+use crate::csv::CsvOptions;
+use crate::failure::{catch_panic, hide_panics, is_closed_pipe, usage};
+use crate::results::{Results, Target};
+use crate::sql::Session;
+
+const EXAMPLES: &str = "\
+Examples:
+  fletch sql \"SELECT city, avg(fare) FROM 'trips.fletch' GROUP BY city\"
+  fletch sql 'SELECT * FROM t WHERE year = 2024' --table t=lake/ -o 2024.parquet
+  fletch sql 'SELECT count(*) FROM t' --table 't=s3://bucket/trips/*.fletch'
+  fletch sql \"COPY 'trips.csv' TO 'lake/' STORED AS FLETCH PARTITIONED BY (city)\"
+  fletch sql - --table t=trips.fletch < report.sql
+
+S3 is set up by AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Sql {
+    /// Statements in DataFusion's SQL, with ; between them. `-` reads them from standard input
+    #[arg(allow_hyphen_values = true, value_parser = parse_query)]
+    query: String,
+    /// Name a file, folder, glob or URL as a table. May be repeated
+    #[arg(short, long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
+    tables: Vec<(String, String)>,
+    /// Where queries run. So far that is always the CPU
+    #[arg(long, default_value = "auto")]
+    device: Device,
+    #[command(flatten)]
+    results: Results,
+    #[command(flatten)]
+    csv: CsvOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Device {
+    Cpu,
+    Gpu,
+    Auto,
+}
+
+impl Sql {
+    pub(crate) fn run(self, out: &mut impl Write) -> Result<()> {
+        self.results.check()?;
+        let mut names = HashSet::new();
+        if let Some((name, _)) = self.tables.iter().find(|(name, _)| !names.insert(name)) {
+            return Err(usage(format_args!("--table names {name:?} twice")));
+        }
+        ensure!(self.device != Device::Gpu, "SQL does not run on the GPU yet. Use --device cpu");
+        let text = match self.query.as_str() {
+            "-" => io::read_to_string(io::stdin()).context("standard input")?,
+            text => text.to_owned(),
+        };
+        let runtime =
+            Builder::new_multi_thread().enable_all().on_thread_start(hide_panics).build()?;
+        let outcome = catch_panic(|| {
+            let _entered = runtime.enter();
+            self.execute(&Session::new(runtime.handle().clone(), &self.csv)?, &text, out)
+        });
+        // Scans that were cut short need not finish.
+        runtime.shutdown_background();
+        outcome
+    }
+
+    fn execute(&self, session: &Session, text: &str, out: &mut impl Write) -> Result<()> {
+        let mut statements = session.parse(text)?;
+        ensure!(!statements.is_empty(), "the query is empty");
+        for (name, path) in &self.tables {
+            session.add_table(name, path)?;
+        }
+        while let Some(statement) = statements.pop_front() {
+            let (schema, mut batches) = session.execute(statement)?;
+            let target = self.results.output.as_ref().filter(|_| statements.is_empty());
+            if schema.fields().is_empty() {
+                batches.try_for_each(|batch| batch.map(drop))?;
+                ensure!(target.is_none(), "the last statement gives no rows for -o to write");
+            } else if let Some(Target::File(file)) = target {
+                let staged = session.stage(file)?;
+                let target = Target::File(staged.file.clone());
+                self.results.deliver(Some(&target), schema, batches, out)?;
+                session.publish(staged)?;
+            } else if matches!(self.results.output, Some(Target::Pipe)) && target.is_none() {
+                // Standard output is for the CSV alone.
+                self.results.deliver(None, schema, batches, &mut io::stderr())?;
+            } else {
+                let printed = self.results.deliver(target, schema, batches, out);
+                // A reader that has seen enough must not cancel the statements that follow.
+                if !printed.as_ref().is_err_and(is_closed_pipe) {
+                    printed?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A query may start with a `--` comment, which a misspelt flag must not pass for.
+fn parse_query(text: &str) -> Result<String, &'static str> {
+    match text.starts_with('-') && text != "-" && !text.contains('\n') {
+        true => Err("there is no such flag"),
+        false => Ok(text.to_owned()),
+    }
+}
+
+fn parse_table(text: &str) -> Result<(String, String), &'static str> {
+    // From the left, since a hive path holds `=`.
+    let parts = text.split_once('=').filter(|(name, path)| !name.is_empty() && !path.is_empty());
+    let (name, path) = parts.ok_or("expected NAME=PATH, such as trips=trips.fletch")?;
+    Ok((name.to_owned(), path.to_owned()))
+}

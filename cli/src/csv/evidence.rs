@@ -1,0 +1,200 @@
+//! Settles a column's type and spelling from all of its values.
+
+use anyhow::{Result, bail};
+use arrow::datatypes::{DataType, TimeUnit};
+use chrono::Timelike;
+
+use super::CsvOptions;
+use super::arrays::{Reading, parse_bool};
+use super::dates::{Dates, parse_time};
+use super::numbers::{Mark, Numbers};
+use super::rows::Row;
+use super::tally::{Example, Place, Tally};
+use crate::terminal::warn;
+
+pub(super) struct Evidence<'a> {
+    pub(super) name: String,
+    /// The type that the user asks for.
+    pub(super) declared: Option<DataType>,
+    pub(super) has_values: bool,
+    options: &'a CsvOptions,
+    separator: u8,
+    bools: Tally,
+    point: Numbers,
+    comma: Numbers,
+    dates: Dates<'a>,
+    times: Tally,
+    has_nanoseconds: bool,
+    /// The first `""` that shares its row with a value, and whether any value has no quotes.
+    empty_string: Option<Example>,
+    has_unquoted: bool,
+}
+
+impl<'a> Evidence<'a> {
+    pub(super) fn new(name: String, options: &'a CsvOptions, separator: u8) -> Self {
+        Self {
+            name,
+            declared: None,
+            has_values: false,
+            options,
+            separator,
+            bools: Tally::default(),
+            point: Numbers::default(),
+            comma: Numbers::default(),
+            dates: Dates::new(options.date_format.as_ref()),
+            times: Tally::default(),
+            has_nanoseconds: false,
+            empty_string: None,
+            has_unquoted: false,
+        }
+    }
+
+    /// Looks at field `index` of each row.
+    pub(super) fn observe(&mut self, file: &str, rows: &[Row], index: usize) {
+        for row in rows {
+            let (cell, place) =
+                (row.cell(index), Place { file, line: row.line, column: &self.name });
+            let Some(text) = self.options.value(cell) else {
+                if self.empty_string.is_none()
+                    && cell.quoted
+                    && self.options.text(cell).is_some()
+                    && row.filled().next().is_some()
+                {
+                    self.empty_string = Some(place.example(cell.text));
+                }
+                continue;
+            };
+            self.has_values = true;
+            self.has_unquoted |= !cell.quoted;
+            self.bools.attempt(text, place, || parse_bool(text));
+            self.point.observe(text, Mark::Point, place);
+            self.comma.observe(text, Mark::Comma, place);
+            self.dates.observe(text, place);
+            // Without seconds, it may as well be a score or a duration.
+            let time = || parse_time(text).filter(|_| text.matches(':').count() == 2);
+            if let Some(time) = self.times.attempt(text, place, time) {
+                self.has_nanoseconds |= !time.nanosecond().is_multiple_of(1000);
+            }
+        }
+    }
+
+    /// The decimal mark that this column shows beyond doubt. Between commas, `"1,5"` may be a list.
+    pub(super) fn clear_mark(&self) -> Option<Mark> {
+        match (self.point.tally.all_fit(), self.comma.tally.all_fit()) {
+            (true, false) if self.point.has_fraction => Some(Mark::Point),
+            (false, true) if self.comma.has_fraction && self.separator != b',' => Some(Mark::Comma),
+            _ => None,
+        }
+    }
+
+    /// `usual` is the mark on which the table's clear columns agree.
+    pub(super) fn decide(&self, usual: Option<Mark>) -> Result<Reading> {
+        let data_type = match &self.declared {
+            Some(declared) => declared.clone(),
+            None => self.infer(usual)?.unwrap_or(DataType::Utf8),
+        };
+        if !data_type.is_string()
+            && self.declared.is_none()
+            && let Some(example) = self.empty_string.as_ref().filter(|_| self.has_unquoted)
+        {
+            warn!("{example} is read as null. To keep it, pass --type {}=text", self.name);
+        }
+        let mark = if data_type.is_numeric() { self.mark(usual)? } else { Mark::Point };
+        let has_dates = matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
+        let dates = has_dates.then(|| self.dates.format()).transpose()?;
+        Ok(Reading { data_type, mark, dates })
+    }
+
+    /// `None` for text.
+    fn infer(&self, usual: Option<Mark>) -> Result<Option<DataType>> {
+        if self.bools.all_fit() {
+            return Ok(Some(DataType::Boolean));
+        }
+        if self.times.all_fit() {
+            let unit = [TimeUnit::Microsecond, TimeUnit::Nanosecond];
+            return Ok(Some(DataType::Time64(unit[usize::from(self.has_nanoseconds)])));
+        }
+        if self.dates.tally.all_fit() {
+            if let Some((example, format)) = self.dates.short_year() {
+                warn!(
+                    "{example} has no century, so the column is text. For dates, pass their \
+                     format, such as --date-format {format}"
+                );
+                return Ok(None);
+            }
+            return Ok(self.dates.data_type());
+        }
+        let mark = self.mark(usual)?;
+        let numbers = if mark == Mark::Point { &self.point } else { &self.comma };
+        if numbers.are_codes() {
+            return Ok(None);
+        }
+        if numbers.tally.all_fit() {
+            return Ok(self.infer_number(numbers, mark, usual));
+        }
+        let kinds = [
+            (&numbers.tally, "a number"),
+            (&self.dates.tally, "a date"),
+            (&self.times, "a time"),
+            (&self.bools, "true or false"),
+        ];
+        if let Some((example, kind)) =
+            kinds.into_iter().find_map(|(tally, kind)| Some((tally.stray()?, kind)))
+        {
+            warn!(
+                "{example} is not {kind} like the others, so the column is text. If it means \
+                 null, pass it to --null. --type {}=text accepts the column as it is",
+                self.name
+            );
+        }
+        Ok(None)
+    }
+
+    fn infer_number(&self, numbers: &Numbers, mark: Mark, usual: Option<Mark>) -> Option<DataType> {
+        let keep = format!("To keep it as it is, pass --type {}=text", self.name);
+        if self.options.decimal_mark.is_none() {
+            if mark == Mark::Comma
+                && let Some(example) = &numbers.marked
+            {
+                if self.clear_mark().or(usual) != Some(Mark::Comma) {
+                    warn!("{example} is read as text. For a number, pass --decimal-mark comma");
+                    return None;
+                }
+                if self.separator != b';' && numbers.has_fraction {
+                    warn!("{example} is read as a number with a decimal comma. {keep}");
+                }
+            }
+            if let Some(example) = numbers.grouped.as_ref().filter(|_| !numbers.has_fraction) {
+                warn!("{example} is read as a number in groups of thousands. {keep}");
+            }
+        }
+        let data_type = numbers.data_type();
+        if let (None, Some(example)) = (&data_type, &numbers.too_precise) {
+            warn!(
+                "{example} fits no numeric type exactly, so the column is text. To round it, \
+                 pass --type {}=float",
+                self.name
+            );
+        }
+        data_type
+    }
+
+    fn mark(&self, usual: Option<Mark>) -> Result<Mark> {
+        let (point, comma) = (&self.point, &self.comma);
+        if let Some(given) = self.options.decimal_mark {
+            return Ok(given);
+        }
+        let both_fit = point.tally.all_fit() && comma.tally.all_fit();
+        match (point.marked.as_ref().filter(|_| both_fit), usual) {
+            (None, _) if comma.tally.fits > point.tally.fits => Ok(Mark::Comma),
+            (None, _) => Ok(Mark::Point),
+            (Some(_), Some(usual)) => Ok(usual),
+            // Semicolons are the separator of those who write 1.234 for a thousand and more.
+            (Some(_), None) if point.grouped.is_none() && self.separator != b';' => Ok(Mark::Point),
+            (Some(example), None) => bail!(
+                "{example} could have decimals or thousands. Pass --decimal-mark point or \
+                 --decimal-mark comma, or keep the column as text with --type"
+            ),
+        }
+    }
+}

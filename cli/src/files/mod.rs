@@ -1,0 +1,15 @@
+//! Local files of every format, as streams of batches.
+
+mod dictionaries;
+mod folder;
+mod format;
+mod input;
+mod output;
+mod writing;
+
+pub(crate) use dictionaries::children;
+pub(crate) use folder::{files_in, is_hidden};
+pub(crate) use format::{Format, TableFile};
+pub(crate) use input::{BATCH_ROWS, Batches, Input};
+pub(crate) use output::{Output, parquet_properties};
+pub(crate) use writing::{Encodings, Writing};

@@ -1,0 +1,97 @@
+//! Writes batches to a file of any format. The file appears only once it is complete.
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
+use fletch_codec::parquet::ParquetWriter;
+use fletch_codec::{AtomicFile, Error, Writer};
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+
+use super::dictionaries::Dictionaries;
+use super::{Format, TableFile, Writing};
+use crate::csv::CsvWriter;
+use crate::terminal::warn;
+
+/// Bounds the memory that the Parquet writer holds when rows are wide.
+const ROW_GROUP_BYTES: usize = 128 << 20;
+
+pub(crate) struct Output {
+    file: TableFile,
+    sink: Sink,
+}
+
+enum Sink {
+    Fletch(Box<Writer<AtomicFile>>),
+    Parquet(Box<ParquetWriter<AtomicFile>>),
+    Csv(Box<CsvWriter<AtomicFile>>),
+    Arrow(Box<FileWriter<AtomicFile>>, Dictionaries),
+    Arrows(Box<StreamWriter<AtomicFile>>),
+}
+
+pub(crate) fn parquet_properties() -> WriterPropertiesBuilder {
+    WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(3).expect("a level of zstd")))
+        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+}
+
+impl Output {
+    pub(crate) fn create(file: &TableFile, schema: SchemaRef, writing: &Writing) -> Result<Self> {
+        let sink = file.attempt(|| {
+            let out = AtomicFile::create(&file.path)?;
+            Ok(match file.format {
+                Format::Fletch => {
+                    let options = writing.encodings.options(&schema);
+                    Sink::Fletch(Writer::try_new(out, schema, options)?.into())
+                }
+                Format::Parquet => {
+                    let properties = Some(parquet_properties().build());
+                    let options = writing.parquet(&schema);
+                    let writer =
+                        ParquetWriter::try_new_with_options(out, schema, properties, options)
+                            .map_err(Error::from)?;
+                    writer.warnings().iter().for_each(|warning| warn!("{file}: {warning}"));
+                    Sink::Parquet(writer.into())
+                }
+                Format::Csv | Format::Tsv => {
+                    Sink::Csv(CsvWriter::try_new(out, &schema, writing.csv(file.format))?.into())
+                }
+                Format::Arrow => {
+                    let options = IpcWriteOptions::default()
+                        .with_dictionary_handling(DictionaryHandling::Delta);
+                    let writer = FileWriter::try_new_with_options(out, &schema, options)?;
+                    Sink::Arrow(writer.into(), Dictionaries::default())
+                }
+                Format::Arrows => Sink::Arrows(StreamWriter::try_new(out, &schema)?.into()),
+            })
+        })?;
+        Ok(Self { file: file.clone(), sink })
+    }
+
+    pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.file.attempt(|| {
+            match &mut self.sink {
+                Sink::Fletch(writer) => writer.write(batch)?,
+                Sink::Parquet(writer) => writer.write(batch).map_err(Error::from)?,
+                Sink::Csv(writer) => writer.write(batch)?,
+                Sink::Arrow(writer, dictionaries) => writer.write(&dictionaries.unify(batch)?)?,
+                Sink::Arrows(writer) => writer.write(batch)?,
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn commit(self) -> Result<()> {
+        self.file.attempt(|| {
+            let file = match self.sink {
+                Sink::Fletch(writer) => writer.finish()?,
+                Sink::Parquet(writer) => writer.into_inner().map_err(Error::from)?,
+                Sink::Csv(writer) => writer.into_inner(),
+                Sink::Arrow(writer, _) => writer.into_inner()?,
+                Sink::Arrows(writer) => writer.into_inner()?,
+            };
+            Ok(file.commit()?)
+        })
+    }
+}

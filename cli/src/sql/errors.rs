@@ -1,0 +1,27 @@
+//! Carries errors into DataFusion and out of it, without the names of its wrappers.
+
+use anyhow::{Error, anyhow};
+use datafusion::error::DataFusionError;
+
+use crate::failure::describe;
+
+pub(super) fn wrap(error: Error) -> DataFusionError {
+    DataFusionError::External(describe(&error).into())
+}
+
+pub(super) fn unwrap(error: DataFusionError) -> Error {
+    anyhow!(message(&error))
+}
+
+fn message(error: &DataFusionError) -> String {
+    use DataFusionError::*;
+    match error {
+        Context(context, cause) => format!("{context}: {}", message(cause)),
+        Diagnostic(_, cause) => message(cause),
+        Shared(cause) => message(cause),
+        Collection(causes) if !causes.is_empty() => message(&causes[0]),
+        SQL(cause, _) => cause.to_string(),
+        External(_) | Plan(_) | Execution(_) | SchemaError(..) => error.message().into_owned(),
+        _ => error.strip_backtrace(),
+    }
+}

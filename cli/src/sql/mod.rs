@@ -1,0 +1,17 @@
+//! DataFusion, set up for the command line.
+//!
+//! Fletch and Parquet files are scanned by `fletch_datafusion`. CSV and Arrow files go through the
+//! readers and writers that `convert` uses, so that both commands see the same values.
+
+mod errors;
+mod location;
+mod partition_guard;
+mod partitions;
+mod session;
+mod stores;
+mod stream_format;
+mod stream_sink;
+mod stream_source;
+mod table;
+
+pub(crate) use session::Session;

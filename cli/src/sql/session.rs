@@ -1,0 +1,164 @@
+//! Runs statements, for a caller that is not async.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::TableReference;
+use datafusion::error::DataFusionError;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::cache::cache_manager::CacheManagerConfig;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::parser::{CopyToSource, DFParser, Statement};
+use datafusion::sql::sqlparser::ast::visit_relations_mut;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use futures::StreamExt;
+use tokio::runtime::Handle;
+
+use super::errors::unwrap;
+use super::location::Location;
+use super::stores::{Staged, Stores};
+use super::table::FileTable;
+use super::{partition_guard, stream_format};
+use crate::columns;
+use crate::csv::CsvOptions;
+use crate::files::{Batches, Format, TableFile};
+
+pub(crate) struct Session {
+    runtime: Handle,
+    context: SessionContext,
+}
+
+impl Session {
+    pub(crate) fn new(runtime: Handle, csv: &CsvOptions) -> Result<Self> {
+        // A statement must see the files that the one before it wrote.
+        let caches = CacheManagerConfig::default().with_list_files_cache_limit(0);
+        let environment = RuntimeEnvBuilder::new()
+            .with_object_store_registry(Arc::new(Stores::default()))
+            .with_cache_manager(caches);
+        let mut state = SessionStateBuilder::new()
+            .with_config(SessionConfig::new().with_information_schema(true))
+            .with_runtime_env(environment.build_arc()?)
+            .with_default_features()
+            .build();
+        stream_format::register(&mut state, csv)?;
+        let context = SessionContext::new_with_state(state);
+        fletch_datafusion::register(&context)?;
+        Ok(Self { runtime, context })
+    }
+
+    pub(crate) fn parse(&self, text: &str) -> Result<VecDeque<Statement>> {
+        DFParser::parse_sql(text).map_err(unwrap)
+    }
+
+    /// `name` is taken as it is: it is neither split at dots nor put in lower case.
+    pub(crate) fn add_table(&self, name: &str, path: &str) -> Result<()> {
+        let table = self.runtime.block_on(FileTable::open(&self.context.state(), path))?;
+        self.context.register_table(TableReference::bare(name), Arc::new(table))?;
+        Ok(())
+    }
+
+    /// The statement runs as its batches are read.
+    pub(crate) fn execute(&self, statement: Statement) -> Result<(SchemaRef, Batches)> {
+        let plan = self.plan(statement)?;
+        let (context, keys) = (&self.context, partition_guard::keys(&plan));
+        let start = async {
+            let plan = context.execute_logical_plan(plan).await?.create_physical_plan().await?;
+            let guard = |plan, key| partition_guard::guard(context, plan, key);
+            execute_stream(keys.into_iter().try_fold(plan, guard)?, context.task_ctx())
+        };
+        let mut stream = self.runtime.block_on(start).map_err(unwrap)?;
+        let (schema, runtime) = (stream.schema(), self.runtime.clone());
+        let next = move || Some(runtime.block_on(stream.next())?.map_err(unwrap));
+        Ok((schema, Box::new(std::iter::from_fn(next))))
+    }
+
+    /// A local file to write in place of `file`, which may be a URL.
+    pub(crate) fn stage(&self, file: &TableFile) -> Result<Staged> {
+        if !file.name.contains("://") {
+            return Ok(Staged::local(file.clone()));
+        }
+        let stage = || {
+            let Location { store, path, .. } = Location::parse(&file.name)?;
+            Staged::new(&self.context.runtime_env(), &store, path, file.format)
+        };
+        stage().with_context(|| file.to_string())
+    }
+
+    pub(crate) fn publish(&self, staged: Staged) -> Result<()> {
+        self.runtime.block_on(staged.publish())
+    }
+
+    /// For this statement alone, a path is a table, and so is a table's name in another case.
+    fn plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
+        if let Statement::CopyTo(copy) = &mut statement {
+            select_all(&mut copy.source)?;
+        }
+        let state = self.context.state();
+        let (known, mut lent) = (self.table_names(), Vec::new());
+        for reference in state.resolve_table_references(&statement).map_err(unwrap)? {
+            let TableReference::Bare { table: name } = &reference else { continue };
+            match columns::position(name, &known).map(|index| known[index].as_str()) {
+                Some(known) if known == &**name => continue,
+                Some(known) => {
+                    let table = self.context.table_provider(TableReference::bare(known));
+                    self.context
+                        .register_table(reference.clone(), self.runtime.block_on(table)?)?;
+                }
+                None if name.contains(['/', '*']) || Format::of(&**name).is_some() => {
+                    self.add_table(name, name)?
+                }
+                None => continue,
+            }
+            lent.push(reference);
+        }
+        let plan = self.runtime.block_on(state.statement_to_plan(statement));
+        for reference in lent {
+            self.context.deregister_table(reference)?;
+        }
+        plan.map_err(|error| with_table_names(error, &known))
+    }
+
+    fn table_names(&self) -> Vec<String> {
+        let config = self.context.copied_config();
+        let defaults = &config.options().catalog;
+        let catalog = self.context.catalog(&defaults.default_catalog);
+        let schema = catalog.and_then(|catalog| catalog.schema(&defaults.default_schema));
+        let mut names = schema.map(|schema| schema.table_names()).unwrap_or_default();
+        names.sort();
+        names
+    }
+}
+
+/// Makes `COPY t` a query, since DataFusion cannot partition a table whose name has a dot.
+fn select_all(source: &mut CopyToSource) -> Result<()> {
+    if let CopyToSource::Relation(table) = source {
+        let mut query =
+            Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t")?.parse_query()?;
+        let _ = visit_relations_mut(&mut query, |name| {
+            name.clone_from(table);
+            ControlFlow::<()>::Continue(())
+        });
+        *source = CopyToSource::Query(query);
+    }
+    Ok(())
+}
+
+fn with_table_names(error: DataFusionError, known: &[String]) -> anyhow::Error {
+    let error = unwrap(error);
+    let text = error.to_string();
+    if !(text.starts_with("table '") && text.ends_with("' not found")) {
+        return error;
+    }
+    let how = "Name one with --table NAME=PATH, or quote a path, as in FROM 'trips.fletch'";
+    match known {
+        [] => anyhow!("{text}. {how}"),
+        _ => anyhow!("{text}; the tables are {}. {how}", columns::list(known)),
+    }
+}

@@ -1,0 +1,133 @@
+//! `fletch sql`: statements and their output.
+
+use std::fs::File;
+
+use crate::folder::{Folder, assert_mentions};
+use crate::tables::trips;
+
+#[test]
+fn every_format_is_queried_and_written() {
+    let folder = Folder::with(&[trips()]);
+    let query = "SELECT upper(city), count(\"a=b\"), max(id) FROM t WHERE id < 14 GROUP BY 1 \
+                 ORDER BY 1 LIMIT 2";
+    for format in ["fletch", "parquet", "csv", "tsv", "arrow", "arrows"] {
+        folder.ok(&format!("sql `SELECT * FROM 'in.arrows'` -o o.{format}"));
+        folder.ok(&format!("sql `COPY 'o.{format}' TO 'copied/c.{format}'`"));
+        let found = folder.sql(query, &format!("--table t=copied/c.{format} --device cpu"));
+        assert_eq!(found, ["CITY 0,1,7", "CITY 1,2,8"], "{format}");
+    }
+    assert!(folder.table("copied/c.fletch").columns() == trips().columns());
+}
+
+#[test]
+fn the_default_functions_are_there() {
+    let query = "SELECT md5('a'), array_length([1, 2]), regexp_replace('ab', 'a.', 'x'), sqrt(4), \
+                 date_part('year', DATE '2024-01-02'), encode('a', 'hex'), reverse('é1'), \
+                 rank() OVER () FROM generate_series(1, 1)";
+    assert_eq!(
+        Folder::new().sql(query, ""),
+        ["0cc175b9c0f1b6a831c399e269772661,2,x,2.0,2024,61,1é,1"]
+    );
+}
+
+#[test]
+fn results_are_printed_as_tables() {
+    let folder = Folder::new();
+    let table =
+        folder.ok("sql `SELECT 'ab' AS name, 7 AS seven UNION ALL SELECT NULL, 10 ORDER BY 2`");
+    let rule = "+------+-------+";
+    let lines = [rule, "| name | seven |", rule, "| ab   |     7 |", "| NULL |    10 |", rule];
+    assert_eq!(table.lines().collect::<Vec<_>>(), lines);
+    let numbers = |flags| folder.ok(&format!("sql `SELECT * FROM range(10001)` {flags}"));
+    assert_eq!(numbers("").lines().filter(|line| line.starts_with("| ")).count(), 10_001 + 2);
+    assert_mentions(&numbers("--max-rows 2"), &["more than these 2 rows"]);
+}
+
+#[test]
+fn statements_run_in_order_and_see_each_others_files() {
+    let folder = Folder::new();
+    for format in ["FLETCH", "PARQUET", "CSV", "ARROWS"] {
+        let script = format!(
+            "-- A comment; with a semicolon
+             CREATE TABLE a AS VALUES (1, 'x;'), (2, 'y/z'), (3, 'é');
+             COPY a TO '{format}/' STORED AS {format} PARTITIONED BY (column2);
+             CREATE EXTERNAL TABLE b STORED AS {format} LOCATION '{format}/';
+             SELECT count(*) FROM b;
+             COPY (SELECT 4 AS column1, 'w' AS column2) TO '{format}/' STORED AS {format}
+                 PARTITIONED BY (column2);
+             SELECT sum(column1) FROM b;"
+        );
+        assert_eq!(folder.sql(&script, ""), ["10"], "{format}");
+        let insert = "CREATE VIEW v AS SELECT * FROM t; INSERT INTO t VALUES (5, 'y/z');
+                      SELECT * FROM v ORDER BY 1";
+        let found = folder.sql(insert, &format!("--table t={format}"));
+        assert_eq!(found, ["1,x;", "2,y/z", "3,é", "4,w", "5,y/z"], "{format}");
+    }
+    folder.write("q.sql", "SELECT 6 * 7");
+    let output = folder.command("sql -").stdin(File::open(folder.path("q.sql")).unwrap()).output();
+    assert_mentions(&String::from_utf8(output.unwrap().stdout).unwrap(), &["42"]);
+}
+
+#[test]
+fn a_null_is_never_written_as_another_partition() {
+    let folder = Folder::with_csv("k,x\n1,5\n,6\n");
+    for format in ["FLETCH", "PARQUET", "CSV"] {
+        let copy =
+            |rows| format!("COPY {rows} TO '{format}/' STORED AS {format} PARTITIONED BY (k)");
+        folder.fails(&format!("sql `{}`", copy("'in.csv'")), 1, &["\"k\"", "NULL"]);
+        assert_eq!(folder.sql(&copy("(SELECT * FROM 'in.csv' WHERE k IS NOT NULL)"), ""), ["1"]);
+        let insert = "INSERT INTO t VALUES (7, NULL)";
+        folder.fails(&format!("sql `{insert}` --table t={format}"), 1, &["\"k\"", "NULL"]);
+        let create = format!("CREATE EXTERNAL TABLE t STORED AS {format} LOCATION '{format}/'");
+        folder.fails(&format!("sql `{create}; {insert}`"), 1, &["\"k\"", "NULL"]);
+    }
+}
+
+#[test]
+fn csv_in_sql_is_the_same_csv() {
+    let folder = Folder::with_csv("\u{feff}zip;note;n\r\n01234;\"\";1,5\r\n\r\n99999;;2\r\n");
+    let rows = ["01234,\"\",1.5", "99999,,2.0"];
+    assert_eq!(folder.sql("SELECT * FROM 'in.csv'", ""), rows);
+    let create =
+        |columns| format!("CREATE EXTERNAL TABLE t {columns} STORED AS CSV LOCATION 'in.csv'");
+    assert_eq!(folder.sql(&format!("{}; SELECT * FROM t", create("")), ""), rows);
+    let by_place = create("(a INT, b TEXT, c DECIMAL(3, 2))");
+    assert_eq!(
+        folder.sql(&format!("{by_place}; SELECT c, a FROM t"), ""),
+        ["1.50,1234", "2.00,99999"]
+    );
+    let by_name = create("(n INT)");
+    folder.fails(&format!("sql `{by_name}; SELECT * FROM t`"), 1, &["in.csv", "line 2", "1,5"]);
+
+    folder.ok("sql `COPY 'in.csv' TO 'out.csv' OPTIONS (delimiter '|', has_header false)`");
+    assert_eq!(folder.bytes("out.csv"), b"01234|\"\"|1.5\n99999||2.0\n");
+}
+
+#[test]
+fn a_failed_query_writes_nothing() {
+    let folder = Folder::new();
+    let query = "SELECT 1 / (20000 - value) FROM range(30000)";
+    for name in ["t.fletch", "t.csv", "t.arrow"] {
+        folder.write(name, "older");
+        folder.fails(&format!("sql `{query}` -o {name}"), 1, &["zero"]);
+        folder.fails(&format!("sql `COPY ({query}) TO '{name}'`"), 1, &["zero"]);
+        assert_eq!(folder.bytes(name), b"older");
+    }
+}
+
+#[test]
+fn mistakes_get_a_way_forward() {
+    let folder = Folder::with(&[trips()]);
+    for (query, mentions) in [
+        ("SELECT town FROM trips", ["town", "city"]),
+        ("SELECT * FROM tirps", ["tirps", "the tables are \"trips\""]),
+        ("SELECT * FROM 'absent.fletch'", ["absent.fletch", "no such file"]),
+        ("SELECT 1; SELEC 2", ["SELEC", "Line: 1"]),
+        ("INSERT INTO trips SELECT * FROM trips", ["in.arrows", "folder"]),
+        (" ; ", ["query", "empty"]),
+    ] {
+        folder.fails(&format!("sql `{query}` --table trips=in.arrows"), 1, &mentions);
+    }
+    folder.fails("sql `SELECT 1` --device gpu", 1, &["does not run on the GPU"]);
+    folder.fails("sql `CREATE TABLE t (x INT)` -o t.csv", 1, &["no rows"]);
+}
