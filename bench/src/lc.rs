@@ -27,7 +27,8 @@ pub(crate) fn sizes(table: &Path) -> Result<()> {
         let ratio = |row: &Vec<&str>| {
             let ours = CompressedColumn::encode(&sample, Some(Encoding::Lc(row[0].parse()?)))?;
             let theirs: f64 = row.get(column).context("a row is short")?.parse()?;
-            Ok((ours.as_bytes().len() as f64 / theirs, row[0].to_owned()))
+            let ours: usize = ours.chunks().iter().map(|chunk| chunk.bytes().len()).sum();
+            Ok((ours as f64 / theirs, row[0].to_owned()))
         };
         let mut ratios: Vec<_> = rows.par_iter().map(ratio).collect::<Result<_>>()?;
         ratios.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -43,7 +44,7 @@ pub(crate) fn sizes(table: &Path) -> Result<()> {
         ]);
     }
     let header = ["sample", "pipelines", "best", "median", "worst", "which", "above 1.03"];
-    print_table("A whole Fletch file over LC's output", &header, lines);
+    print_table("Fletch's chunk, with its index and checksums, over LC's output", &header, lines);
     Ok(())
 }
 

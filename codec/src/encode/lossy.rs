@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{Array, ArrayRef, make_array};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, make_array};
 use arrow_buffer::Buffer;
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
@@ -13,6 +13,8 @@ use arrow_schema::DataType;
 use super::leaf_type;
 use crate::arrays::children::children;
 use crate::column::quantized::{Quantizer, fill_of_size};
+use crate::column::types::Number;
+use crate::simd::vectorized;
 use crate::{Encoding, Error, ErrorBound, Result};
 
 /// A column's error bound, and the range of its values so far.
@@ -52,20 +54,39 @@ impl Lossy {
     pub(super) fn observe(&mut self, array: &dyn Array) {
         match array.data_type() {
             _ if !self.bound.is_relative() => {}
-            DataType::Float32 => self.widen(array.as_primitive::<Float32Type>().iter().flatten()),
-            DataType::Float64 => self.widen(array.as_primitive::<Float64Type>().iter().flatten()),
+            DataType::Float32 => self.widen(array.as_primitive::<Float32Type>()),
+            DataType::Float64 => self.widen(array.as_primitive::<Float64Type>()),
             _ => children(array).iter().flatten().for_each(|items| self.observe(items)),
         }
     }
 
-    fn widen(&mut self, values: impl Iterator<Item = impl Into<f64>>) {
+    fn widen<T: ArrowPrimitiveType<Native: Into<f64>>>(&mut self, floats: &PrimitiveArray<T>) {
         let fill = fill_of_size(self.bound.fill(), self.size);
-        let (mut least, mut greatest) = self.range.clone().into_inner();
-        for value in values.map(Into::into).filter(|&value| value.is_finite() && value != fill) {
-            least = if value < least { value } else { least };
-            greatest = if value > greatest { value } else { greatest };
-        }
-        self.range = least..=greatest;
+        // Integers that sort as floats do have a least and a greatest that vectors can find.
+        let key = |float: f64| Number::Float.sort_key(float.to_bits());
+        let start = (key(*self.range.start()), key(*self.range.end()));
+        let widen = |extremes, values: &[T::Native]| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    values.iter().fold(extremes, |(least, greatest): (u64, u64), &value| {
+                        let value: f64 = value.into();
+                        let counts = value.is_finite() & (value != fill);
+                        let (low, high) =
+                            if counts { (key(value), key(value)) } else { (u64::MAX, 0) };
+                        (least.min(low), greatest.max(high))
+                    })
+                },
+            )
+        };
+        let (least, greatest) = match floats.nulls() {
+            None => widen(start, floats.values()),
+            Some(nulls) => {
+                nulls.valid_slices().map(|(from, to)| &floats.values()[from..to]).fold(start, widen)
+            }
+        };
+        let float = |key| f64::from_bits(Number::Float.of_sort_key(key));
+        self.range = float(least)..=float(greatest);
     }
 
     /// The absolute bound for the rows so far. It never falls.
@@ -82,8 +103,12 @@ impl Lossy {
 pub(crate) fn round(quantizer: Quantizer, array: &dyn Array) -> Result<ArrayRef> {
     fn rounded(quantizer: Quantizer, data: ArrayData) -> Result<ArrayData> {
         let floats = match data.data_type() {
-            DataType::Float32 => Buffer::from_vec(quantizer.round::<u32>(data.buffer(0))),
-            DataType::Float64 => Buffer::from_vec(quantizer.round::<u64>(data.buffer(0))),
+            DataType::Float32 => {
+                Buffer::from_vec(quantizer.round::<u32>(&data.buffer(0)[..data.len()]))
+            }
+            DataType::Float64 => {
+                Buffer::from_vec(quantizer.round::<u64>(&data.buffer(0)[..data.len()]))
+            }
             _ => {
                 let items = rounded(quantizer, data.child_data()[0].clone())?;
                 return data.into_builder().child_data(vec![items]).build().map_err(Error::invalid);
@@ -91,8 +116,11 @@ pub(crate) fn round(quantizer: Quantizer, array: &dyn Array) -> Result<ArrayRef>
         };
         data.into_builder().buffers(vec![floats]).build().map_err(Error::invalid)
     }
-    // A slice of a list still has the items of all rows. A copy has only its own.
     let data = array.to_data();
+    if data.child_data().is_empty() {
+        return rounded(quantizer, data).map(make_array);
+    }
+    // A slice of a list still has the items of all rows. A copy has only its own.
     let mut copy = MutableArrayData::new(vec![&data], false, data.len());
     copy.try_extend(0, 0, data.len()).map_err(Error::invalid)?;
     rounded(quantizer, copy.freeze()).map(make_array)

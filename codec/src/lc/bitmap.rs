@@ -96,7 +96,7 @@ impl Bitmap {
         } else {
             let changes = Self::read(body, size)?;
             let kept = body.bytes(changes.count())?;
-            spread(kept, changes.bytes(), true, &mut bitmap.bytes, |_, bytes, out| *out = bytes);
+            spread(kept, changes.bytes(), u8::MAX, &mut bitmap.bytes);
         }
         bitmap.bytes[size..size + 8].fill(0);
         bitmap.bytes[len / 8] &= (1 << (len % 8)) - 1;

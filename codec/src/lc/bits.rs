@@ -46,10 +46,11 @@ pub(super) fn pack<T: Word>(words: &[T], count: usize, width: usize, out: &mut [
     let (per_number, steps) = (8 / size_of::<T>(), steps::<T>(width));
     let numbers: &[u64] = cast_slice(&words[..count.next_multiple_of(per_number)]);
     let (number_bits, len) = (width * per_number, packed_len(count, width));
-    let (mut pending, mut filled, mut end, mut batch) = (0u64, 0, 0, [0; BATCH]);
+    let bytes = &mut *out;
     vectorized(
         #[inline(always)]
-        || {
+        move || {
+            let (mut pending, mut filled, mut end, mut batch) = (0u64, 0, 0, [0; BATCH]);
             for numbers in numbers.chunks(BATCH) {
                 for (closed, &(mut number)) in batch.iter_mut().zip(numbers) {
                     for (step, &(gap, lower)) in steps[..step_count::<T>()].iter().enumerate() {
@@ -59,7 +60,7 @@ pub(super) fn pack<T: Word>(words: &[T], count: usize, width: usize, out: &mut [
                 }
                 let mut put = |number: u64, bits: usize| {
                     pending |= number << filled;
-                    out[end..end + 8].copy_from_slice(&pending.to_le_bytes());
+                    bytes[end..end + 8].copy_from_slice(&pending.to_le_bytes());
                     filled += bits;
                     (pending, end, filled) =
                         (pending >> (filled & !7), end + filled / 8, filled % 8);
@@ -86,10 +87,11 @@ pub(super) fn unpack<T: Word>(bytes: &[u8], count: usize, width: usize, out: &mu
     let (per_number, steps) = (8 / size_of::<T>(), steps::<T>(width));
     let numbers: &mut [u64] = cast_slice_mut(&mut out[..count.next_multiple_of(per_number)]);
     let number_bits = width * per_number;
-    let get = |bit: usize| bytemuck::pod_read_unaligned::<u64>(&bytes[bit / 8..][..8]) >> (bit % 8);
+    let get =
+        move |bit: usize| bytemuck::pod_read_unaligned::<u64>(&bytes[bit / 8..][..8]) >> (bit % 8);
     vectorized(
         #[inline(always)]
-        || {
+        move || {
             for (index, number) in numbers.iter_mut().enumerate() {
                 let bit = index * number_bits;
                 *number = match number_bits <= PIECE {

@@ -5,7 +5,7 @@ use super::Family;
 use super::bitmap::Bitmap;
 use super::bits::{pack, packed_len, unpack};
 use super::buffer::{Backwards, Buffer, misfit};
-use super::lanes::{compact, masks, spread};
+use super::lanes::{compact, fill_in, spread};
 use crate::Result;
 use crate::simd::vectorized;
 use crate::tile::Word;
@@ -92,18 +92,10 @@ pub(super) fn decode<T: Word>(
     // Words past the kept ones may be read, and are not used.
     let (kept, out) = (input.room::<T>(), out.room_mut::<T>());
     let inherited = if rule.repeats { T::MAX << width } else { T::ZERO };
-    spread(kept, whole.bytes(), true, out, |flags, words, out| {
-        for ((out, word), is_whole) in out.iter_mut().zip(words).zip(masks::<T>(flags)) {
-            *out = word & (is_whole | inherited);
-        }
-    });
+    spread(kept, whole.bytes(), inherited, out);
     if width > 0 {
         unpack::<T>(&input.room()[kept_bytes..], shortened, width as usize, spare.room_mut());
-        spread(spare.room::<T>(), whole.bytes(), false, out, |flags, lows, out| {
-            for ((out, low), is_whole) in out.iter_mut().zip(lows).zip(masks::<T>(flags)) {
-                *out = *out | low & !is_whole;
-            }
-        });
+        fill_in(spare.room(), whole.bytes(), out);
     }
     Ok(())
 }

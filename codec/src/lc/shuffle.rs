@@ -1,4 +1,9 @@
 //! Shufflers: `TUPL` sorts words by their place in a tuple, and `BIT` bits by their place in a word.
+//!
+//! Both are made of one step that vectors do well: dealing words out to two halves. Doing that
+//! twice sorts tuples of four, and three times tuples of eight.
+
+use std::mem::swap;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -6,18 +11,6 @@ use super::Family;
 use super::buffer::Buffer;
 use crate::simd::vectorized;
 use crate::tile::Word;
-
-/// Evaluates `$body` with `$tuple` as the word that holds one tuple.
-#[rustfmt::skip]
-macro_rules! with_tuple {
-    ($size:expr, $tuple:ident => $body:expr) => {
-        match $size {
-            2 => { type $tuple = u16; $body }
-            4 => { type $tuple = u32; $body }
-            _ => { type $tuple = u64; $body }
-        }
-    };
-}
 
 /// The words in a tuple or, for `BIT`, a group.
 fn group<T: Word>(family: Family) -> usize {
@@ -42,21 +35,18 @@ pub(super) fn encode<T: Word>(
     spare: &mut Buffer,
 ) -> usize {
     let words = whole_groups::<T>(family, input);
-    let count = words.len();
-    if count > 0 && family == Family::Bit {
-        let bytes = &mut spare.room_mut::<u8>()[..size_of_val(words)];
-        split(words, bytes.rchunks_exact_mut(count));
-        transpose(cast_slice_mut(bytes));
-        for (bytes, out) in bytes.chunks_exact(count).zip(out.room_mut().chunks_exact_mut(count)) {
-            split::<u64, u8>(cast_slice(bytes), out.rchunks_exact_mut(count / 8));
+    if family != Family::Bit {
+        repeat(deal::<T, false>, group::<T>(family), words, out.room_mut(), spare.room_mut());
+    } else if !words.is_empty() {
+        let (bytes, spare) = spare.room_mut::<u8>().split_at_mut(size_of_val(words));
+        repeat(deal::<u8, true>, size_of::<T>(), cast_slice(words), bytes, spare);
+        let planes = bytes.chunks_exact_mut(words.len());
+        for (plane, out) in planes.zip(out.room_mut().chunks_exact_mut(words.len())) {
+            transpose(cast_slice_mut(plane));
+            repeat(deal::<u8, true>, 8, plane, out, spare);
         }
-    } else if count > 0 {
-        let members = out.room_mut::<T>()[..count].chunks_exact_mut(count / group::<T>(family));
-        with_tuple!(size_of::<T>() * group::<T>(family), Tuple => {
-            split::<Tuple, T>(cast_slice(words), members);
-        });
     }
-    count
+    words.len()
 }
 
 /// Returns how many words it put back.
@@ -67,53 +57,66 @@ pub(super) fn decode<T: Word>(
     spare: &mut Buffer,
 ) -> usize {
     let words = whole_groups::<T>(family, input);
-    let (count, out) = (words.len(), &mut out.room_mut::<T>()[..words.len()]);
-    if count > 0 && family == Family::Bit {
-        let bytes = &mut spare.room_mut::<u8>()[..size_of_val(words)];
-        for (bits, bytes) in
-            cast_slice(words).chunks_exact(count).zip(bytes.chunks_exact_mut(count))
-        {
-            join::<u64, u8>(bits.rchunks_exact(count / 8), cast_slice_mut(bytes));
+    if family != Family::Bit {
+        repeat(gather::<T, false>, group::<T>(family), words, out.room_mut(), spare.room_mut());
+    } else if !words.is_empty() {
+        let (bytes, spare) = spare.room_mut::<u8>().split_at_mut(size_of_val(words));
+        let planes = bytes.chunks_exact_mut(words.len());
+        for (plane, bits) in planes.zip(cast_slice(words).chunks_exact(words.len())) {
+            repeat(gather::<u8, true>, 8, bits, plane, spare);
+            transpose(cast_slice_mut(plane));
         }
-        transpose(cast_slice_mut(bytes));
-        join(bytes.rchunks_exact(count), out);
-    } else if count > 0 {
-        let members = words.chunks_exact(count / group::<T>(family));
-        with_tuple!(size_of::<T>() * group::<T>(family), Tuple => {
-            join::<Tuple, T>(members, cast_slice_mut(out));
-        });
+        repeat(gather::<u8, true>, size_of::<T>(), bytes, out.room_mut(), spare);
     }
-    count
+    words.len()
 }
 
-/// Deals out each tuple's members, lowest first.
-fn split<'a, Tuple: Word, T: Word>(tuples: &[Tuple], members: impl Iterator<Item = &'a mut [T]>) {
-    for (shift, member) in (0..Tuple::BITS).step_by(T::BITS as usize).zip(members) {
-        vectorized(
-            #[inline(always)]
-            || {
-                for (word, &tuple) in member.iter_mut().zip(tuples) {
-                    *word = T::truncate((tuple >> shift).widen());
-                }
-            },
-        );
+/// Takes `step` as often as tuples of `members` words need, and leaves the result in `out`.
+fn repeat<T: Word>(
+    step: fn(&[T], &mut [T]),
+    members: usize,
+    words: &[T],
+    out: &mut [T],
+    spare: &mut [T],
+) {
+    let (mut to, mut from) = (&mut out[..words.len()], &mut spare[..words.len()]);
+    match members.ilog2() {
+        0 => return to.copy_from_slice(words),
+        2 => swap(&mut to, &mut from),
+        _ => {}
+    }
+    step(words, to);
+    for _ in 1..members.ilog2() {
+        swap(&mut to, &mut from);
+        step(from, to);
     }
 }
 
-fn join<'a, Tuple: Word, T: Word>(members: impl Iterator<Item = &'a [T]>, tuples: &mut [Tuple]) {
-    let mut slices: [&[T]; 8] = [&[]; 8];
-    slices.iter_mut().zip(members).for_each(|(slice, member)| *slice = &member[..tuples.len()]);
+/// Puts the first word of each pair in the first half of `out`, or with `REVERSE` in the second.
+fn deal<T: Word, const REVERSE: bool>(words: &[T], out: &mut [T]) {
+    let (front, back) = out.split_at_mut(words.len() / 2);
+    let (firsts, seconds) = if REVERSE { (back, front) } else { (front, back) };
     vectorized(
         #[inline(always)]
         || {
-            let members = &slices[..size_of::<Tuple>() / size_of::<T>()];
-            assert!(members.iter().all(|member| member.len() == tuples.len()));
-            for (index, tuple) in tuples.iter_mut().enumerate() {
-                let mut joined = Tuple::ZERO;
-                for (place, member) in (0..).zip(members) {
-                    joined = joined | Tuple::truncate(member[index].widen()) << (place * T::BITS);
-                }
-                *tuple = joined;
+            for ((first, second), pair) in firsts.iter_mut().zip(seconds).zip(words.as_chunks().0) {
+                [*first, *second] = *pair;
+            }
+        },
+    );
+}
+
+/// Undoes [`deal`].
+fn gather<T: Word, const REVERSE: bool>(words: &[T], out: &mut [T]) {
+    let (front, back) = words.split_at(words.len() / 2);
+    let (firsts, seconds) = if REVERSE { (back, front) } else { (front, back) };
+    vectorized(
+        #[inline(always)]
+        || {
+            for ((first, second), pair) in
+                firsts.iter().zip(seconds).zip(out.as_chunks_mut::<2>().0)
+            {
+                (pair[0], pair[1]) = (*first, *second);
             }
         },
     );

@@ -1,7 +1,10 @@
 //! Chooses the map of fixed-width values: none, a dictionary, or one of the float encodings.
 
+use std::cmp::min_by_key;
+
 use super::distinct::{self, TABLE_OVERHEAD, serves};
 use super::ints::{self, Habit, Setting};
+use super::stream::sample;
 use super::{Contest, Wish, not_constant};
 use crate::column::alp::Alp;
 use crate::column::alp_rd::AlpRd;
@@ -72,11 +75,11 @@ impl<'a, T: Word> Column<'a, T> {
     ) -> Result<()> {
         let quantized = self.quantizer.map(|quantizer| self.quantized(quantizer, memory));
         let winner = match (quantized, self.wish.forced) {
-            (Some(quantized), Some(_)) => quantized,
-            (Some(quantized), None) => {
-                // Short decimals, for one, can take less room as they are than within a fine bound.
-                std::cmp::min_by_key(self.choose(memory, true), quantized, |rival| rival.size)
+            // Short decimals, for one, can take less room as they are than within a fine bound.
+            (Some(quantized), None) if self.lossless_estimate() < quantized.size * 3 / 2 => {
+                min_by_key(self.choose(memory, true), quantized, |rival| rival.size)
             }
+            (Some(quantized), _) => quantized,
             (None, None) => self.choose(memory, true),
             (None, Some(encoding)) => self.forced(encoding, memory)?,
         };
@@ -184,6 +187,12 @@ impl<'a, T: Word> Column<'a, T> {
         self.candidate(ValuesDraft::AlpRd(alp_rd, ints, patches))
     }
 
+    fn lossless_estimate(self) -> usize {
+        let values = &*sample(self.values);
+        let sampled = Column { values, validity: None, wish: Wish::default(), ..self };
+        sampled.choose(&mut Memory::default(), true).size * self.values.len() / values.len().max(1)
+    }
+
     fn quantized(self, quantizer: Quantizer, memory: &mut Memory) -> Candidate<'a, T> {
         let mut draft = |gather| {
             let (map, ints, patches) = quantizer.encode(self.values, gather);
@@ -196,7 +205,7 @@ impl<'a, T: Word> Column<'a, T> {
                 if self.wish.forced.is_none()
                     && patches.size(self.values.len()) > patched.size / 16 =>
             {
-                std::cmp::min_by_key(patched, draft(true), |rival| rival.size)
+                min_by_key(patched, draft(true), |rival| rival.size)
             }
             _ => patched,
         }
