@@ -1,9 +1,12 @@
 //! Any predicate on a dictionary: the caller evaluates it once for each entry.
 
 use arrow_array::{ArrayRef, make_array};
-use arrow_buffer::BooleanBuffer;
+use arrow_buffer::{BooleanBuffer, Buffer};
+use arrow_data::ArrayData;
+use arrow_schema::DataType;
 
 use super::{by_tile, read_whole, test_each, with_nulls};
+use crate::arrays::merge::key_capacity;
 use crate::column::dictionary::check_codes;
 use crate::column::ints::Ints;
 use crate::column::node::Body;
@@ -11,34 +14,66 @@ use crate::column::strings::StringsForm;
 use crate::column::table::Table;
 use crate::column::values::{Map, Values};
 use crate::decode::decode;
+use crate::limits::row_weight;
+use crate::rows::TileRows;
+use crate::segment::Segment;
+use crate::tile::{Scratch, Word, with_word};
 use crate::{Chunk, Error, Result};
 
+/// The codes of a chunk that has a dictionary.
+struct Codes<'a> {
+    ints: &'a Ints,
+    /// The bytes of each.
+    size: usize,
+    table: &'a Table,
+    /// The entries that a code can name. An Arrow dictionary may have more.
+    entries: usize,
+}
+
 impl Chunk {
-    fn codes(&self) -> Option<(&Table, &Ints)> {
-        match &self.node().body {
+    fn codes(&self) -> Option<Codes<'_>> {
+        let (table, ints) = match &self.node().body {
             Body::Strings(strings) => match &strings.form {
-                StringsForm::Dictionary { table, codes } => Some((table, codes)),
-                _ => None,
+                StringsForm::Dictionary { table, codes } => (table, codes),
+                _ => return None,
             },
             Body::Fixed(limbs) => match &limbs[..] {
-                [Values { map: Map::Dictionary(table), ints, .. }] => Some((table, ints)),
-                _ => None,
+                [Values { map: Map::Dictionary(table), ints, .. }] => (table, ints),
+                _ => return None,
             },
-            _ => None,
-        }
+            Body::Dictionary(keys, table) => (table, &**keys),
+            _ => return None,
+        };
+        let key = match self.data_type() {
+            DataType::Dictionary(key, _) => key,
+            _ => &DataType::UInt32,
+        };
+        let (size, entries) =
+            (row_weight(key) as usize, table.chunk().len().min(key_capacity(key)));
+        (entries > 0).then_some(Codes { ints, size, table, entries })
     }
 
-    /// If the chunk is encoded by dictionary: a number that it shares with just those chunks of its
-    /// file that have the same one, and the number of entries.
+    /// If the chunk is encoded by dictionary, or is an Arrow dictionary: a number that it shares with
+    /// just those chunks of its file that have the same one, and the number of entries.
     pub fn dictionary(&self) -> Option<(u64, usize)> {
-        self.codes().map(|(table, _)| (table.chunk().place().start, table.chunk().len()))
+        self.codes().map(|codes| (codes.table.chunk().place().start, codes.entries))
     }
 
     /// The entries of the [`dictionary`](Self::dictionary), in the chunk's type. No row need have them.
     pub fn entries(&self) -> Result<ArrayRef> {
         self.named(|| {
-            let table = self.codes().ok_or_else(no_dictionary)?.0.chunk();
-            decode(self.data_type(), &[table.part((0..table.len()).into())]).map(make_array)
+            let Codes { size, table, entries, .. } = self.codes().ok_or_else(no_dictionary)?;
+            let data_type = self.data_type();
+            if !matches!(data_type, DataType::Dictionary(..)) {
+                let all = table.chunk().part((0..entries).into());
+                return decode(data_type, &[all]).map(make_array);
+            }
+            let values = table.decoded()?.clone();
+            let keys = with_word!(size, K => {
+                Buffer::from_vec(Vec::from_iter((0..entries).map(|key| K::truncate(key as u128))))
+            });
+            let array = ArrayData::builder(data_type.clone()).len(entries).add_buffer(keys);
+            array.add_child_data(values).build().map(make_array).map_err(Error::corrupt)
         })
     }
 
@@ -52,15 +87,15 @@ impl Chunk {
         null: bool,
     ) -> Result<BooleanBuffer> {
         self.with_span(offset, len, |rows| {
-            let (_, ints) = self
+            let Codes { ints, size, .. } = self
                 .codes()
-                .filter(|(table, _)| table.chunk().len() == verdicts.len())
+                .filter(|codes| codes.entries == verdicts.len())
                 .ok_or_else(no_dictionary)?;
             // A few verdicts fit a register, from which a shift picks them without a load.
             let packed = (verdicts.len() <= 32)
                 .then(|| verdicts.iter().rfold(0, |bits, &verdict| bits << 1 | u32::from(verdict)));
             let bits = by_tile(self, rows.clone(), |rows| {
-                let codes = read_whole::<u32>(ints, self.segment(), rows)?;
+                let codes = read_codes(ints, size, self.segment(), rows)?;
                 check_codes(&codes.0, verdicts.len())?;
                 Ok(match packed {
                     Some(bits) => test_each(&codes.0, |code| bits.wrapping_shr(code) & 1 == 1),
@@ -72,6 +107,21 @@ impl Chunk {
             with_nulls(self, rows, bits, null)
         })
     }
+}
+
+/// A whole tile of codes of `size` bytes.
+fn read_codes(ints: &Ints, size: usize, segment: &Segment, rows: TileRows) -> Result<Scratch<u32>> {
+    if size == size_of::<u32>() {
+        return read_whole(ints, segment, rows);
+    }
+    let mut codes = Scratch::new();
+    with_word!(size, K => {
+        let keys = read_whole::<K>(ints, segment, rows)?;
+        for (code, key) in codes.0.iter_mut().zip(&keys.0) {
+            *code = u32::try_from(key.widen()).unwrap_or(u32::MAX);
+        }
+    });
+    Ok(codes)
 }
 
 fn no_dictionary() -> Error {

@@ -14,6 +14,8 @@ use crate::config;
 use crate::generate::{array, bits, flat_types};
 use crate::model::{Value, assert_rows, rows};
 
+static KEYS: [DataType; 4] = [DataType::Int8, DataType::UInt16, DataType::Int32, DataType::UInt64];
+
 fn chunk(array: &dyn Array, encoding: Option<Encoding>) -> Chunk {
     let column = CompressedColumn::encode(array, encoding)
         .or_else(|_| CompressedColumn::encode(array, None));
@@ -55,12 +57,14 @@ proptest! {
     }
 
     #[test]
-    fn verdicts_by_entry(data_type in select(flat_types()), len in 1..2500usize, null: bool, seed: u64) {
+    fn verdicts_by_entry(value in select(flat_types()), key in prop::option::of(select(&KEYS)), len in 1..2500usize, null: bool, seed: u64) {
         let rng = &mut SmallRng::seed_from_u64(seed);
+        let encoding = key.is_none().then_some(Encoding::Dictionary);
+        let data_type = key.map_or(value.clone(), |key| DataType::Dictionary(key.into(), value.into()));
         let array = array(&data_type, len, rng);
-        let chunk = chunk(&array, Some(Encoding::Dictionary));
-        prop_assume!(chunk.dictionary().is_some());
-        let verdict = |value: &Value| match value {
+        let chunk = chunk(&array, encoding);
+        prop_assume!(encoding.is_none() || chunk.dictionary().is_some());
+        let verdict = |value: &Value| match if let Value::Entry(entry) = value { entry } else { value } {
             Value::Bytes(bytes) => bytes.iter().fold(seed, |sum, &byte| sum.wrapping_add(byte.into())) % 3 == 0,
             _ => null,
         };
