@@ -51,7 +51,7 @@ impl Rows<'_> {
 
 /// Bound expressions, with just the columns that they need.
 pub(crate) struct Evaluator {
-    exprs: Vec<Expr>,
+    pub(crate) exprs: Vec<Expr>,
     /// One for each field of `schema`.
     inputs: Vec<Input>,
     pub(crate) schema: SchemaRef,
@@ -105,6 +105,11 @@ impl Evaluator {
     }
 
     pub(crate) fn evaluate(&self, group: &RowGroup, rows: &Rows) -> Result<Vec<ArrayRef>> {
+        self.evaluate_on(&self.decode(group, rows)?)
+    }
+
+    /// The columns that the expressions use.
+    pub(crate) fn decode(&self, group: &RowGroup, rows: &Rows) -> Result<RecordBatch> {
         let decode = |chunk: &Chunk| match rows {
             Rows::Span(rows) => chunk.slice(rows.start, rows.len()),
             Rows::Picks(rows) => chunk.pick(rows),
@@ -125,7 +130,7 @@ impl Evaluator {
             }) as ArrayRef),
         };
         let arrays = self.inputs.iter().map(read).collect::<Result<_>>()?;
-        self.evaluate_on(&batch(&self.schema, arrays, rows.len())?)
+        batch(&self.schema, arrays, rows.len())
     }
 
     pub(crate) fn evaluate_on(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {

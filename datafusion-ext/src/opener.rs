@@ -14,13 +14,13 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr_adapter::PhysicalExprAdapterFactory;
 use datafusion::physical_expr_adapter::rewrite::rewrite_input_file_name_in_projection;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use object_store::ObjectStore;
 
 use crate::bind::{Binder, Expr, columns_of};
 use crate::evaluate::Evaluator;
 use crate::fetch::Fetcher;
-use crate::filter::{Filter, Pruner};
+use crate::filter::{Filter, KeySets, Pruner, Shared, may_tighten};
 use crate::metadata::Metadata;
 use crate::metrics::Metrics;
 use crate::scan::Scan;
@@ -37,6 +37,8 @@ pub(crate) struct FletchOpener {
     /// That of the projection's results.
     pub(crate) schema: SchemaRef,
     pub(crate) filters: Vec<Expr>,
+    pub(crate) key_sets: KeySets,
+    pub(crate) has_limit: bool,
     pub(crate) batch_rows: usize,
     pub(crate) memory: Arc<MemoryReservation>,
     pub(crate) metrics: Metrics,
@@ -49,15 +51,16 @@ impl FileOpener for FletchOpener {
         let open = async move {
             let metadata =
                 Metadata::load(this.store.as_ref(), &file.object_meta, this.cache.as_deref()).await;
-            let scan = metadata.and_then(|metadata| this.scan(file, metadata));
-            Ok(scan.map_err(|error| error.context(context))?.into_stream().boxed())
+            let scan = metadata.and_then(|metadata| crate::parquet::open(this, file, metadata));
+            scan.map_err(|error| error.context(context))
         };
         Ok(open.boxed())
     }
 }
 
 impl FletchOpener {
-    fn scan(self, file: PartitionedFile, Metadata { footer, schema }: Metadata) -> Result<Scan> {
+    pub(crate) fn scan(self, file: PartitionedFile, metadata: Metadata) -> Result<Scan> {
+        let Metadata { footer, schema, .. } = metadata;
         let selection = file.extension::<RowSelection>().map(|selection| selection.0.clone());
         if let Some(selection) =
             selection.as_ref().filter(|selection| selection.len() as u64 != footer.num_rows())
@@ -95,15 +98,20 @@ impl FletchOpener {
             fetcher: Fetcher {
                 store: self.store,
                 is_local: self.is_local,
+                may_stop_early: self.has_limit || self.filters.iter().any(may_tighten),
                 path: object.location,
                 columns: columns.collect::<Result<_>>()?,
                 memory: self.memory.new_empty(),
-                latest: None,
+                latest: Vec::new(),
                 metrics: self.metrics.clone(),
             },
             projection: Evaluator::new(projection, binder.schema())?,
             filter: (!filters.is_empty()).then(|| {
-                (Filter::new(binder, self.filters), Pruner::new(footer.clone(), row_groups.clone()))
+                let shared = Shared { key_sets: self.key_sets, memory: self.memory.new_empty() };
+                (
+                    Filter::new(binder, self.filters, shared),
+                    Pruner::new(footer.clone(), row_groups.clone()),
+                )
             }),
             row_groups,
             footer,

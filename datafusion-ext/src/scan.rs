@@ -1,18 +1,16 @@
 //! Turns row groups into batches: prune, fetch ahead, filter, and decode what is left.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::MemoryReservation;
 use fletch_codec::{Footer, ZONE_ROWS};
 use futures::{Stream, stream};
 
 use crate::evaluate::{Evaluator, RowGroup, Rows, batch};
-use crate::fetch::{Fetcher, Request};
+use crate::fetch::{Fetcher, Reply, Request};
 use crate::filter::{Filter, Pruner, Window};
 use crate::metrics::Metrics;
 
@@ -39,85 +37,86 @@ struct Current {
     rest: Range<usize>,
     /// The rows that have passed, and have not been decoded yet.
     passed: Vec<u32>,
-    _memory: MemoryReservation,
+}
+
+/// How far a scan has come.
+#[derive(Default)]
+struct Progress {
+    current: Option<Current>,
+    /// Holds the bytes of `current`.
+    reply: Option<Reply>,
+    ahead: Option<Request>,
 }
 
 impl Scan {
     /// Each batch is decoded when it is asked for, so it is still in cache for the next operator.
     pub(crate) fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> + Send {
-        let state = (self, None::<Current>, VecDeque::<Request>::new(), 0);
-        stream::try_unfold(state, |(mut scan, mut current, mut ahead, mut opened)| async move {
-            loop {
-                if let Some(batch) =
-                    current.as_mut().map(|current| scan.next_batch(current)).transpose()?.flatten()
-                {
-                    return Ok(Some((batch, (scan, current, ahead, opened))));
-                }
-                drop(current);
-                let Some(request) = ahead
-                    .pop_front()
-                    .map_or_else(|| scan.request_next(), |ahead| Ok(Some(ahead)))?
-                else {
-                    return Ok(None);
-                };
-                opened += 1;
-                // With too little memory to read ahead, the request is made again when it is due.
-                while scan.fetcher.has_room(&ahead, opened) {
-                    match scan.request_next() {
-                        Ok(Some(request)) => ahead.push_back(request),
-                        Err(error) if !matches!(error, DataFusionError::ResourcesExhausted(_)) => {
-                            return Err(error);
-                        }
-                        _ => break,
-                    }
-                }
-                current = Some(scan.open(request).await?);
-            }
+        stream::try_unfold((self, Progress::default()), |(mut scan, mut progress)| async move {
+            Ok(scan.next(&mut progress).await?.map(|batch| (batch, (scan, progress))))
         })
     }
 
-    fn rows_of(&self, row_group: usize) -> Range<usize> {
-        let first_rows = self.footer.first_rows();
-        first_rows[row_group] as usize..first_rows[row_group + 1] as usize
-    }
-
-    /// Requests the next row group that may have a row to return.
-    fn request_next(&mut self) -> Result<Option<Request>> {
-        if let Some((filter, pruner)) = &mut self.filter {
-            let _timer = self.metrics.filter_time.timer();
-            filter.prune(pruner)?;
-        }
-        for number in self.row_groups.clone() {
-            let rows = self.rows_of(number);
-            let is_needed = !rows.is_empty()
-                && self
-                    .filter
-                    .as_ref()
-                    .is_none_or(|(_, pruner)| pruner.kept(number).contains(&true))
-                && self
-                    .selection
-                    .as_ref()
-                    .is_none_or(|all| all.slice(rows.start, rows.len()).count_set_bits() > 0);
-            let request = is_needed.then(|| self.fetcher.request(number)).transpose()?;
-            self.row_groups.start = number + 1;
-            if request.is_some() {
-                return Ok(request);
+    async fn next(&mut self, progress: &mut Progress) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(current) = &mut progress.current
+                && let Some(batch) = self.next_batch(current)?
+            {
+                return Ok(Some(batch));
             }
-            self.metrics.rows_pruned.add(rows.len());
+            progress.current = None;
+            if let Some(reply) = &mut progress.reply
+                && let Some(number) = reply.row_groups.pop_front()
+            {
+                progress.current = Some(self.open(reply, number)?);
+                continue;
+            }
+            progress.reply = None;
+            let due = progress.ahead.take().map(Ok).or_else(|| self.request_next().transpose());
+            let Some(due) = due.transpose()? else { return Ok(None) };
+            progress.ahead = match self.request_next() {
+                // With too little memory to read ahead, the request is made again when it is due.
+                Err(DataFusionError::ResourcesExhausted(_)) => None,
+                ahead => ahead?,
+            };
+            progress.reply = Some(due.reply().await?);
         }
-        Ok(None)
     }
 
-    async fn open(&mut self, request: Request) -> Result<Current> {
-        let number = request.row_group;
-        let (chunks, _memory) = self.fetcher.open(request).await?;
-        let group = RowGroup { first_row: self.footer.first_rows()[number], chunks };
+    fn prune(&mut self) -> Result<()> {
+        let _timer = self.metrics.filter_time.timer();
+        self.filter.as_mut().map_or(Ok(()), |(filter, pruner)| filter.prune(pruner))
+    }
+
+    /// Requests the next row groups that may have a row to return.
+    fn request_next(&mut self) -> Result<Option<Request>> {
+        self.prune()?;
+        let first_rows = self.footer.first_rows();
+        let len = |number: usize| self.footer.row_groups()[number] as usize;
+        let is_needed = |&number: &usize| {
+            let has_selected = |all: &BooleanBuffer| {
+                all.slice(first_rows[number] as usize, len(number)).count_set_bits() > 0
+            };
+            len(number) > 0
+                && self.filter.as_ref().is_none_or(|(_, all)| all.kept(number).contains(&true))
+                && self.selection.as_ref().is_none_or(has_selected)
+        };
+        let request = self.fetcher.request(self.row_groups.clone().filter(is_needed))?;
+        let requested = request.as_ref().map_or(&[][..], |request| &request.row_groups);
+        let end = requested.last().map_or(self.row_groups.end, |last| last + 1);
+        let skipped = (self.row_groups.start..end).filter(|number| !requested.contains(number));
+        self.metrics.rows_pruned.add(skipped.map(len).sum());
+        self.row_groups.start = end;
+        Ok(request)
+    }
+
+    fn open(&mut self, reply: &Reply, number: usize) -> Result<Current> {
+        self.prune()?;
+        let chunks = self.fetcher.open(reply, number)?;
         Ok(Current {
             number,
-            group,
-            rest: 0..self.rows_of(number).len(),
+            group: RowGroup { first_row: self.footer.first_rows()[number], chunks },
+            rest: 0..self.footer.row_groups()[number] as usize,
             passed: Vec::new(),
-            _memory,
         })
     }
 

@@ -14,15 +14,13 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{conjunction_opt, split_conjunction};
 use datafusion::physical_expr_adapter::DefaultPhysicalExprAdapterFactory;
-
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, apply_expression_roots};
 use object_store::ObjectStore;
 
 use crate::bind::Expr;
-
-use crate::filter::is_sound;
+use crate::filter::{KeySets, is_sound};
 use crate::metrics::Metrics;
 use crate::opener::FletchOpener;
 
@@ -39,7 +37,7 @@ pub struct FletchSource {
     projection: ProjectionExprs,
     /// Conjuncts, on the table's schema.
     filters: Vec<Expr>,
-
+    key_sets: KeySets,
     filter_pushdown: bool,
     batch_rows: usize,
     cache: Option<Arc<FileMetadataCache>>,
@@ -56,7 +54,7 @@ impl FletchSource {
             projection: ProjectionExprs::from_indices(&Vec::from_iter(0..all.fields().len()), all),
             table_schema,
             filters: Vec::new(),
-
+            key_sets: KeySets::default(),
             filter_pushdown: true,
             batch_rows: DEFAULT_BATCH_ROWS,
             cache: None,
@@ -109,6 +107,8 @@ impl FileSource for FletchSource {
             projection: self.projection.clone(),
             schema: Arc::new(self.projection.project_schema(self.table_schema.table_schema())?),
             filters: self.filters.clone(),
+            key_sets: self.key_sets.clone(),
+            has_limit: config.limit.is_some(),
             batch_rows: self.batch_rows,
             memory: Arc::new(
                 MemoryConsumer::new(format!("FletchScan[{partition}]")).register(&self.pool),

@@ -40,6 +40,15 @@ pub(crate) fn file_statistics(metadata: &Metadata, table: &Schema) -> Result<Sta
     })
 }
 
+/// The bits that a row of a string column takes in its files. Such a column has about as many common
+/// values as those bits can tell apart.
+pub(crate) fn stored_bits(statistics: &Statistics, column: usize, schema: &Schema) -> Option<f64> {
+    let rows = *statistics.num_rows.get_value().filter(|&&rows| rows > 0)?;
+    let bytes = statistics.column_statistics[column].byte_size.get_value()?;
+    let stored = bytes.checked_sub(rows * ROW_OVERHEAD)?;
+    schema.field(column).data_type().is_string().then(|| 8.0 * stored as f64 / rows as f64)
+}
+
 fn column_statistics(
     footer: &Footer,
     index: usize,

@@ -31,7 +31,7 @@ const ZONE: usize = fletch_codec::ZONE_ROWS;
 /// Four row groups of two zones.
 const ROWS: usize = 8 * ZONE;
 
-fn rows() -> RecordBatch {
+pub(crate) fn rows() -> RecordBatch {
     let ids = || 0..ROWS as i64;
     let numbers = |value: fn(i64) -> i64| {
         Arc::new(Int64Array::from_iter_values(ids().map(value))) as ArrayRef
@@ -67,23 +67,28 @@ fn write() -> TempDir {
 }
 
 /// One partition, so that the order of the work is fixed.
-async fn open(dir: &TempDir, memory: usize) -> SessionContext {
+pub(crate) fn limited(memory: usize) -> SessionContext {
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory, 1.0).build_arc().unwrap();
     let ctx =
         SessionContext::new_with_config_rt(SessionConfig::new().with_target_partitions(1), runtime);
     fletch_datafusion::register(&ctx).unwrap();
+    ctx
+}
+
+async fn open(dir: &TempDir, memory: usize) -> SessionContext {
+    let ctx = limited(memory);
     register(&ctx, dir.path(), true).await.unwrap();
     ctx
 }
 
-fn metric(plan: &Arc<dyn ExecutionPlan>, name: &str) -> usize {
+pub(crate) fn metric(plan: &Arc<dyn ExecutionPlan>, name: &str) -> usize {
     let own = plan.metrics().and_then(|metrics| metrics.sum_by_name(name));
     own.map_or(0, |own| own.as_usize())
         + plan.children().into_iter().map(|child| metric(child, name)).sum::<usize>()
 }
 
 /// The first column of the answer, and the plan that gave it.
-async fn run(ctx: &SessionContext, query: &str) -> (Vec<i64>, Arc<dyn ExecutionPlan>) {
+pub(crate) async fn run(ctx: &SessionContext, query: &str) -> (Vec<i64>, Arc<dyn ExecutionPlan>) {
     let plan = plan(ctx, query).await;
     let batches = collect(plan.clone(), ctx.task_ctx()).await.unwrap();
     (

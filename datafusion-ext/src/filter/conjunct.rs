@@ -1,76 +1,27 @@
 //! One term of a filter, and the cheapest way to run it on a chunk.
 
-use std::ops::{Range, RangeInclusive};
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, BooleanBufferBuilder, new_null_array};
-use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::Schema;
-use datafusion::common::cast::as_boolean_array;
 use datafusion::error::Result;
 use fletch_codec::{Chunk, Substrings};
 
-use super::shape;
+use super::probe::Probe;
+use super::window::is_true;
+use super::{Shared, Window, shape};
 use crate::bind::Expr;
 use crate::evaluate::{Evaluator, RowGroup, Rows, batch};
 use crate::external;
-
-/// Some consecutive rows of a row group, and those of them that have passed so far.
-#[derive(Clone)]
-pub(crate) struct Window {
-    pub(crate) rows: Range<usize>,
-    pub(crate) kept: BooleanBuffer,
-    pub(crate) count: usize,
-}
-
-impl Window {
-    pub(crate) fn new(rows: Range<usize>, kept: BooleanBuffer) -> Self {
-        Self { count: kept.count_set_bits(), rows, kept }
-    }
-
-    pub(crate) fn is_whole(&self) -> bool {
-        self.count == self.rows.len()
-    }
-
-    /// Appends the rows that are kept.
-    pub(crate) fn list(&self, out: &mut Vec<u32>) {
-        out.reserve(self.count);
-        for (first, mut word) in
-            (self.rows.start as u32..).step_by(64).zip(self.kept.bit_chunks().iter_padded())
-        {
-            // A known count lets `extend` skip its checks.
-            out.extend((0..word.count_ones()).map(|_| {
-                let row = first + word.trailing_zeros();
-                word &= word - 1;
-                row
-            }));
-        }
-    }
-
-    /// Keeps the rows that pass, given a verdict on every row of the window.
-    fn and(&mut self, verdicts: &BooleanBuffer) {
-        *self = Self::new(self.rows.clone(), &self.kept & verdicts);
-    }
-
-    /// Keeps the rows that pass, given a verdict on each of those kept so far, which are `picks`.
-    fn narrow(&mut self, picks: &[u32], verdicts: &BooleanBuffer) {
-        if self.is_whole() {
-            return self.and(verdicts);
-        }
-        let mut kept = BooleanBufferBuilder::new(self.rows.len());
-        kept.advance(self.rows.len());
-        verdicts
-            .set_indices()
-            .for_each(|pick| kept.set_bit(picks[pick] as usize - self.rows.start, true));
-        *self = Self::new(self.rows.clone(), kept.finish());
-    }
-}
 
 pub(super) struct Conjunct {
     evaluator: Evaluator,
     /// The integers of its one column that pass, if it is that simple.
     range: Option<(usize, RangeInclusive<i128>)>,
     substrings: Option<(Substrings, bool)>,
+    probe: Option<Probe>,
     /// The last dictionary that it ran on, and the outcome.
     dictionary: Option<(u64, Option<Verdicts>)>,
 }
@@ -96,13 +47,36 @@ impl Conjunct {
                 evaluator,
                 range,
                 substrings: shape::substrings(expr),
+                probe: None,
                 dictionary: None,
             });
         }
         Ok(all)
     }
 
-    pub(super) fn apply(&mut self, group: &RowGroup, window: &mut Window) -> Result<()> {
+    /// The same for one dynamic filter. They may pass more rows than it does.
+    pub(super) fn dynamic(exprs: &[Expr], schema: &Schema, shared: &Shared) -> Result<Vec<Self>> {
+        let mut all = Self::all(exprs, schema)?;
+        let ranges: HashMap<_, _> = all.iter().filter_map(|other| other.range.clone()).collect();
+        for Self { evaluator, probe, .. } in &mut all {
+            let bounds = evaluator.only_column().and_then(|column| ranges.get(&column));
+            *probe = Probe::new(evaluator, bounds, shared);
+        }
+        Ok(all)
+    }
+
+    /// Prepares a faster way to run, if that has become worthwhile, and returns whether it did.
+    pub(super) fn speed_up(&mut self) -> bool {
+        self.probe.as_mut().is_some_and(Probe::speed_up)
+    }
+
+    /// `scan_rows` is about how many rows the scan has in all its windows.
+    pub(super) fn apply(
+        &mut self,
+        group: &RowGroup,
+        window: &mut Window,
+        scan_rows: usize,
+    ) -> Result<()> {
         let (offset, len) = (window.rows.start, window.rows.len());
         if let Some((column, range)) = &self.range {
             let verdicts =
@@ -116,6 +90,9 @@ impl Conjunct {
         {
             window.and(&chunk.by_entry(offset, len, entries, *null).map_err(external)?);
             return Ok(());
+        }
+        if let Some(probe) = &mut self.probe {
+            return probe.apply(&self.evaluator, group, window, scan_rows);
         }
         let mut picks = Vec::new();
         if !window.is_whole() || self.substrings.is_some() {
@@ -159,15 +136,4 @@ impl Conjunct {
         let null = field.is_nullable() && judge(new_null_array(field.data_type(), 1))?.value(0);
         Ok(Verdicts(judge(chunk.entries().map_err(external)?)?.iter().collect(), null))
     }
-}
-
-/// As `WHERE` reads them: null is not true.
-fn is_true(verdicts: &ArrayRef) -> Result<BooleanBuffer> {
-    if verdicts.data_type().is_null() {
-        return Ok(BooleanBuffer::new_unset(verdicts.len()));
-    }
-    let verdicts = as_boolean_array(verdicts)?;
-    Ok(verdicts
-        .nulls()
-        .map_or_else(|| verdicts.values().clone(), |valid| verdicts.values() & valid.inner()))
 }

@@ -1,8 +1,12 @@
 //! Runs a pushed-down filter on one file: which of its terms, in which order.
 
 mod conjunct;
+mod join;
+mod key_set;
+mod probe;
 mod prune;
 mod shape;
+mod window;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,15 +15,18 @@ use datafusion::arrow::array::ArrayData;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
-use datafusion::physical_expr::split_conjunction;
+use datafusion::physical_expr::{DynamicFilterTracking, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::{
     is_volatile, snapshot_generation, snapshot_physical_expr,
 };
 
 use conjunct::Conjunct;
-pub(crate) use conjunct::Window;
+pub(crate) use key_set::KeySets;
 pub(crate) use prune::Pruner;
+pub(crate) use shape::pattern as like_pattern;
+pub(crate) use window::Window;
 
 use crate::bind::{Binder, Expr};
 use crate::evaluate::RowGroup;
@@ -33,6 +40,11 @@ const REST: u32 = 32;
 /// A join's or a TopK's filter. The operator applies it again, so the scan is free not to.
 fn is_dynamic(expr: &Expr) -> bool {
     expr.is::<DynamicFilterPhysicalExpr>()
+}
+
+/// Whether `filter` may rule out more later, as a TopK's does.
+pub(crate) fn may_tighten(filter: &Expr) -> bool {
+    DynamicFilterTracking::classify(filter).watcher().is_some()
 }
 
 /// Whether running `filter` in the scan leaves the query's answer as it is.
@@ -53,8 +65,18 @@ fn has_floats(data_type: &DataType) -> bool {
             .any(|child| has_floats(child.data_type()))
 }
 
+/// What a filter has in common with those of the scan's other files.
+pub(crate) struct Shared {
+    pub(crate) key_sets: KeySets,
+    /// Empty. Each key set takes its own from it.
+    pub(crate) memory: MemoryReservation,
+}
+
 pub(crate) struct Filter {
     binder: Binder,
+    shared: Shared,
+    /// The rows that were left when it last pruned.
+    rows: usize,
     /// On the table's schema, as they were pushed down.
     exprs: Vec<Expr>,
     /// Changes when a dynamic filter does.
@@ -83,13 +105,16 @@ impl Term {
         self.seconds / (self.dropped + 1e-3)
     }
 
-    fn apply(&mut self, group: &RowGroup, window: &mut Window) -> Result<()> {
+    fn apply(&mut self, group: &RowGroup, window: &mut Window, scan_rows: usize) -> Result<()> {
+        if self.conjunct.speed_up() {
+            (self.seconds, self.dropped, self.runs, self.resting) = (0.0, 0.0, 0, 0);
+        }
         if self.resting > 0 {
             self.resting -= 1;
             return Ok(());
         }
         let (start, before) = (Instant::now(), window.count);
-        self.conjunct.apply(group, window)?;
+        self.conjunct.apply(group, window, scan_rows)?;
         // The first run may build tables, which later ones don't repeat.
         let memory = if self.runs == 1 { 0.0 } else { 0.75 };
         self.seconds = memory * self.seconds + start.elapsed().as_secs_f64();
@@ -103,9 +128,11 @@ impl Term {
 }
 
 impl Filter {
-    pub(crate) fn new(binder: Binder, exprs: Vec<Expr>) -> Self {
+    pub(crate) fn new(binder: Binder, exprs: Vec<Expr>, shared: Shared) -> Self {
         Self {
             binder,
+            shared,
+            rows: 0,
             exprs,
             generation: None,
             terms: Vec::new(),
@@ -123,46 +150,54 @@ impl Filter {
             return Ok(());
         };
         self.generation = Some(generation);
-        self.terms.retain(|term| !term.is_optional);
-        for is_optional in [false, true].into_iter().filter(|&is_optional| is_optional || is_first)
-        {
-            let mut bound = Vec::new();
-            for expr in self.exprs.iter().filter(|expr| is_dynamic(expr) == is_optional) {
-                let expr = if is_optional {
-                    snapshot_physical_expr(Arc::clone(expr))?
-                } else {
-                    Arc::clone(expr)
-                };
-                bound.extend(split_conjunction(&self.binder.bind(expr)?).into_iter().cloned());
-            }
-            for conjunct in Conjunct::all(&bound, self.binder.schema())? {
-                let position = self.terms.len();
-                self.terms.push(Term {
-                    conjunct,
-                    position,
-                    is_optional,
-                    seconds: 0.0,
-                    dropped: 0.0,
-                    runs: 0,
-                    resting: 0,
-                });
-            }
+        let (dynamic, fixed): (Vec<_>, Vec<_>) = self.exprs.iter().cloned().partition(is_dynamic);
+        let schema = Arc::clone(self.binder.schema());
+        if is_first {
+            let fixed = fixed.into_iter().map(|expr| self.bind(expr));
+            let bound = fixed.collect::<Result<Vec<_>>>()?.concat();
+            self.add(Conjunct::all(&bound, &schema)?, bound, false);
+        } else {
             // A dynamic filter only tightens, so what it was before adds nothing.
-            if !is_first {
-                self.unpruned.clear();
-            }
-            self.unpruned.extend(bound);
+            self.terms.retain(|term| !term.is_optional);
+            self.unpruned.clear();
+        }
+        for expr in dynamic {
+            let mut bound = self.bind(snapshot_physical_expr(expr)?)?;
+            let bounds = bound.iter().flat_map(|expr| join::common_bounds(expr, &schema));
+            bound.splice(..0, Vec::from_iter(bounds));
+            self.add(Conjunct::dynamic(&bound, &schema, &self.shared)?, bound, true);
         }
         Ok(())
+    }
+
+    /// The conjuncts of `expr`, for this file.
+    fn bind(&self, expr: Expr) -> Result<Vec<Expr>> {
+        Ok(split_conjunction(&self.binder.bind(expr)?).into_iter().cloned().collect())
+    }
+
+    fn add(&mut self, conjuncts: Vec<Conjunct>, bound: Vec<Expr>, is_optional: bool) {
+        for conjunct in conjuncts {
+            self.terms.push(Term {
+                conjunct,
+                position: self.terms.len(),
+                is_optional,
+                seconds: 0.0,
+                dropped: 0.0,
+                runs: 0,
+                resting: 0,
+            });
+        }
+        self.unpruned.extend(bound);
     }
 
     /// Lets `pruner` drop what the filter rules out by now. Call it before the first window.
     pub(crate) fn prune(&mut self, pruner: &mut Pruner) -> Result<()> {
         self.refresh()?;
-        match std::mem::take(&mut self.unpruned) {
-            unpruned if unpruned.is_empty() => Ok(()),
-            unpruned => pruner.apply(&unpruned, self.binder.schema()),
+        if !self.unpruned.is_empty() {
+            pruner.apply(&std::mem::take(&mut self.unpruned), self.binder.schema())?;
+            self.rows = pruner.kept_rows();
         }
+        Ok(())
     }
 
     /// Drops the rows of `window` that fail.
@@ -188,7 +223,7 @@ impl Filter {
     fn run(&mut self, group: &RowGroup, window: &mut Window) -> Result<()> {
         for term in &mut self.terms {
             if window.count > 0 {
-                term.apply(group, window)?;
+                term.apply(group, window, self.rows)?;
             }
         }
         Ok(())

@@ -16,7 +16,7 @@ use datafusion::physical_expr::expressions::{
     BinaryExpr, CastExpr, InListExpr, LikeExpr, NegativeExpr, TryCastExpr,
 };
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
-use fletch_codec::{ColumnStatistics, Footer, ZONE_ROWS};
+use fletch_codec::{ColumnStatistics, Footer, zone_lens};
 
 use super::shape;
 use crate::bind::{Expr, columns_of};
@@ -28,7 +28,7 @@ pub(crate) struct Pruner {
     row_groups: Range<usize>,
     /// Each of those row groups' first zone.
     first_zones: Vec<usize>,
-    zone_rows: ArrayRef,
+    zone_rows: UInt64Array,
     /// By column name, for the columns that a filter has asked about.
     statistics: HashMap<String, ColumnStatistics>,
     kept: Vec<bool>,
@@ -39,11 +39,7 @@ impl Pruner {
         let (mut first_zones, mut zone_rows) = (Vec::new(), Vec::new());
         for &rows in &footer.row_groups()[row_groups.clone()] {
             first_zones.push(zone_rows.len());
-            zone_rows.extend(
-                (0..rows as usize)
-                    .step_by(ZONE_ROWS)
-                    .map(|first| (rows as usize - first).min(ZONE_ROWS) as u64),
-            );
+            zone_rows.extend(zone_lens(rows as usize).map(|len| len as u64));
         }
         first_zones.push(zone_rows.len());
         let kept = vec![true; zone_rows.len()];
@@ -51,7 +47,7 @@ impl Pruner {
             footer,
             row_groups,
             first_zones,
-            zone_rows: Arc::new(UInt64Array::from(zone_rows)),
+            zone_rows: zone_rows.into(),
             statistics: HashMap::new(),
             kept,
         }
@@ -61,6 +57,11 @@ impl Pruner {
     pub(crate) fn kept(&self, row_group: usize) -> &[bool] {
         let index = row_group - self.row_groups.start;
         &self.kept[self.first_zones[index]..self.first_zones[index + 1]]
+    }
+
+    pub(crate) fn kept_rows(&self) -> usize {
+        let zones = self.zone_rows.values().iter().zip(&self.kept);
+        zones.filter(|(_, kept)| **kept).map(|(&rows, _)| rows as usize).sum()
     }
 
     /// Drops the zones in which one of these bound expressions cannot be true.
@@ -142,7 +143,7 @@ impl PruningStatistics for Pruner {
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::clone(&self.zone_rows))
+        Some(Arc::new(self.zone_rows.clone()))
     }
 
     fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {

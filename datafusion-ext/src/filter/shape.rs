@@ -78,6 +78,6 @@ pub(super) fn substrings(expr: &Expr) -> Option<(Substrings, bool)> {
     Some((Substrings::new(inner.split('%'))?, like.negated()))
 }
 
-pub(super) fn pattern(like: &LikeExpr) -> Option<&str> {
+pub(crate) fn pattern(like: &LikeExpr) -> Option<&str> {
     like.pattern().downcast_ref::<Literal>()?.value().try_as_str()?
 }

@@ -1,0 +1,137 @@
+//! What the scan makes of joins' filters, and what it tells the planner about its own.
+
+use std::fs;
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use datafusion::physical_plan::displayable;
+use datafusion::prelude::SessionContext;
+use fletch_codec::{WriteOptions, ZONE_ROWS};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tempfile::TempDir;
+
+use crate::files::to_fletch;
+use crate::pushdown::{metric, run};
+use crate::scan::{plan, table};
+use crate::sql::{answer, session};
+
+const ROWS: usize = 6 * ZONE_ROWS;
+
+/// A session with these tables as Fletch files, a zone to a row group.
+async fn on_files(dir: &TempDir, tables: &[(&str, &RecordBatch)]) -> SessionContext {
+    let ctx = session();
+    for (name, table) in tables {
+        let path = dir.path().join(format!("{name}.fletch"));
+        let options = WriteOptions::default().with_row_group_rows(ZONE_ROWS);
+        fs::write(&path, to_fletch(table, options, usize::MAX).unwrap()).unwrap();
+        let location = path.display();
+        let create = format!("CREATE EXTERNAL TABLE {name} STORED AS FLETCH LOCATION '{location}'");
+        ctx.sql(&create).await.unwrap();
+    }
+    ctx
+}
+
+async fn set_partitioned(ctx: &SessionContext, is_partitioned: bool) {
+    let threshold = if is_partitioned { 0 } else { 1 << 20 };
+    for option in ["threshold", "threshold_rows"] {
+        let set =
+            format!("SET datafusion.optimizer.hash_join_single_partition_{option} = {threshold}");
+        ctx.sql(&set).await.unwrap();
+    }
+}
+
+/// Keys from `first` on, in runs of up to `run` rows, and a few nulls.
+fn keyed(
+    rows: usize,
+    first: i128,
+    keys: i128,
+    run: usize,
+    to: &DataType,
+    rng: &mut SmallRng,
+) -> RecordBatch {
+    let runs = std::iter::repeat_with(|| {
+        let key = rng.random_bool(0.99).then(|| first + rng.random_range(0..keys));
+        std::iter::repeat_n(key, rng.random_range(1..=run))
+    });
+    let key = Decimal128Array::from_iter(runs.flatten().take(rows));
+    let mut key: ArrayRef = Arc::new(key.with_precision_and_scale(38, 0).unwrap());
+    if to == &DataType::Date32 {
+        key = cast(&key, &DataType::Int32).unwrap();
+    }
+    table([
+        ("id", Arc::new(Int64Array::from_iter_values(0..rows as i64))),
+        ("k", cast(&key, to).unwrap()),
+        ("j", Arc::new(Int32Array::from_iter_values((0..rows).map(|_| rng.random_range(0..8))))),
+    ])
+}
+
+#[tokio::test]
+async fn joins_keep_every_matching_row() {
+    use DataType::*;
+    let rng = &mut SmallRng::seed_from_u64(1);
+    // Few keys on the build side make lists, and many make hash tables. Narrow ranges make bitmaps.
+    for (data_type, first, keys, build_rows, run) in [
+        (Int64, -5000, 10_000, 1500, 1),
+        (Int64, 0, 1 << 17, 3000, 7),
+        (Int64, i128::from(i64::MAX) - 999, 1000, 40, 1),
+        (Int8, -128, 256, 60, 2),
+        (UInt64, i128::from(i64::MAX) - 3000, 3500, 600, 1),
+        (Date32, 9000, 3000, 900, 3),
+        (Utf8View, 0, 40_000, 900, 1),
+    ] {
+        let probe = keyed(ROWS, first, keys, run, &data_type, rng);
+        let build = keyed(build_rows, first + keys / 8, keys * 5 / 8, 1, &data_type, rng);
+        let (dir, memory) = (TempDir::new().unwrap(), session());
+        let fletch = on_files(&dir, &[("t", &probe), ("b", &build)]).await;
+        memory.register_batch("t", probe).unwrap();
+        memory.register_batch("b", build).unwrap();
+        for from in [
+            "b JOIN t ON b.k = t.k",
+            "b JOIN t ON b.k = t.k AND t.j = 3",
+            "b JOIN t ON b.k = t.k AND b.j = t.j",
+            "b LEFT JOIN t ON b.k = t.k AND t.j < 5",
+            "b JOIN t ON b.k IS NOT DISTINCT FROM t.k",
+        ] {
+            let query = format!("SELECT count(*), sum(t.id), sum(b.id) FROM {from}");
+            let expected = answer(&memory, &query).await.expect(&query);
+            for is_partitioned in [false, true] {
+                set_partitioned(&fletch, is_partitioned).await;
+                let found = answer(&fletch, &query).await.expect(&query);
+                assert_eq!(found, expected, "{query} on {data_type}, partitioned {is_partitioned}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_partitioned_join_prunes_zones_and_drops_rows() {
+    let ids = |ids: Vec<i64>| table([("id", Arc::new(Int64Array::from(ids)) as ArrayRef)]);
+    let (probe, build) =
+        (ids((0..ROWS as i64).collect()), ids((9000..16_000).step_by(7).collect()));
+    let dir = TempDir::new().unwrap();
+    let ctx = on_files(&dir, &[("t", &probe), ("b", &build)]).await;
+    set_partitioned(&ctx, true).await;
+    let (count, join) = run(&ctx, "SELECT count(*) FROM b JOIN t USING (id)").await;
+    assert_eq!(count, [1000]);
+    assert_eq!(metric(&join, "rows_pruned"), 5 * ZONE_ROWS);
+    assert_eq!(metric(&join, "rows_filtered"), ZONE_ROWS - 1000);
+}
+
+#[tokio::test]
+async fn a_join_builds_on_the_side_that_a_filter_leaves_smaller() {
+    let rng = &mut SmallRng::seed_from_u64(2);
+    let large = keyed(ROWS, 0, 200, 1, &DataType::Utf8View, rng);
+    let small = keyed(ROWS / 4, 0, 200, 1, &DataType::Utf8View, rng);
+    let dir = TempDir::new().unwrap();
+    let ctx = on_files(&dir, &[("large", &large), ("small", &small)]).await;
+    for (filter, builder) in [("= '7'", "large"), ("<> '7'", "small"), ("NOT LIKE '%77%'", "small")]
+    {
+        let query = format!("SELECT * FROM small JOIN large USING (id) WHERE large.k {filter}");
+        let plan = displayable(plan(&ctx, &query).await.as_ref()).indent(false).to_string();
+        let first = plan.lines().find(|line| line.contains("DataSourceExec")).unwrap();
+        assert!(first.contains(&format!("{builder}.fletch")), "{plan}");
+    }
+}
