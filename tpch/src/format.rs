@@ -7,65 +7,106 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
+use datafusion::config::TableParquetOptions;
 use datafusion::datasource::MemTable;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingOptions, ListingTableUrl};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use fletch_bench::{BATCH_ROWS, Table, parquet_snappy, parquet_zstd, write_fletch, write_parquet};
-use fletch_datafusion::FletchFormat;
+use fletch_codec::parquet::{Mode, ParquetOptions, ParquetWriter};
+use fletch_codec::{AtomicFile, Profile, WriteOptions};
+use fletch_datafusion::{FletchFormat, FletchParquetFormat};
 use serde::Serialize;
 
 /// The URL of the local file system.
 pub(crate) const LOCAL: &str = "file://";
 
+/// Those that Fletch reads come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Format {
     Fletch,
+    ParquetDual,
+    ParquetCompact,
     ParquetZstd,
     ParquetSnappy,
+    #[cfg(feature = "vortex")]
+    Vortex,
     Memory,
 }
 
+/// What a peer's scan evaluates itself.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Pushdown {
+    Nothing,
+    Filters,
+    /// Also the expressions of projections.
+    #[cfg(feature = "vortex")]
+    Everything,
+}
+
 impl Format {
+    /// All but the Parquet files with Fletch's chunks inside.
+    pub(crate) fn defaults() -> Vec<Self> {
+        let all = Self::value_variants().iter().copied();
+        all.filter(|format| !matches!(format, Self::ParquetDual | Self::ParquetCompact)).collect()
+    }
+
     pub(crate) fn path(self, dir: &Path, table: &str) -> PathBuf {
         dir.join(match self {
             Self::Fletch => format!("{table}.fletch"),
+            Self::ParquetDual => format!("{table}.dual.parquet"),
+            Self::ParquetCompact => format!("{table}.compact.parquet"),
             Self::ParquetZstd => format!("{table}.zstd.parquet"),
             Self::ParquetSnappy => format!("{table}.snappy.parquet"),
+            #[cfg(feature = "vortex")]
+            Self::Vortex => format!("{table}.vortex"),
             Self::Memory => unreachable!("a table in memory has no file"),
         })
     }
 
-    /// A session for each way of running queries. Each query counts at its best.
-    pub(crate) fn sessions(self) -> Result<Vec<SessionContext>> {
+    /// The settings to try, the default first. Each query counts at its best.
+    pub(crate) fn settings(self) -> &'static [Pushdown] {
         match self {
-            Self::ParquetZstd | Self::ParquetSnappy => Ok(vec![session(false)?, session(true)?]),
-            Self::Fletch | Self::Memory => Ok(vec![session(false)?]),
+            Self::ParquetZstd | Self::ParquetSnappy => &[Pushdown::Nothing, Pushdown::Filters],
+            #[cfg(feature = "vortex")]
+            Self::Vortex => &[Pushdown::Filters, Pushdown::Everything, Pushdown::Nothing],
+            _ => &[Pushdown::Filters],
         }
     }
 
     /// Stores `table`, and returns the bytes that it takes.
-    pub(crate) fn write(self, table: &Table, dir: &Path) -> Result<u64> {
+    pub(crate) async fn write(self, table: &Table, dir: &Path, profile: Profile) -> Result<u64> {
         let path = || self.path(dir, &table.name);
         match self {
-            Self::Fletch => write_fletch(table, &path()),
+            Self::Fletch => write_fletch(table, &path(), profile),
+            Self::ParquetDual => write_embedded(table, &path(), Mode::Dual, profile),
+            Self::ParquetCompact => write_embedded(table, &path(), Mode::Compact, profile),
             Self::ParquetZstd => write_parquet(table, &path(), parquet_zstd()),
             Self::ParquetSnappy => write_parquet(table, &path(), parquet_snappy()),
+            #[cfg(feature = "vortex")]
+            Self::Vortex => crate::vortex::write(table, &path()).await,
             Self::Memory => {
                 Ok(table.batches().map(RecordBatch::get_array_memory_size).sum::<usize>() as u64)
             }
         }
     }
 
-    /// How DataFusion reads the files, with the options of `ctx`.
-    pub(crate) fn file_format(self, ctx: &SessionContext) -> Option<Arc<dyn FileFormat>> {
-        let parquet =
-            || ParquetFormat::new().with_options(ctx.state().default_table_options().parquet);
+    /// How DataFusion reads the files.
+    pub(crate) fn file_format(self, pushdown: Pushdown) -> Option<Arc<dyn FileFormat>> {
+        let parquet = || {
+            let mut options = TableParquetOptions::default();
+            options.global.pushdown_filters = pushdown != Pushdown::Nothing;
+            options.global.reorder_filters = options.global.pushdown_filters;
+            ParquetFormat::new().with_options(options)
+        };
         match self {
             Self::Fletch => Some(Arc::new(FletchFormat::new())),
+            Self::ParquetDual | Self::ParquetCompact => Some(Arc::new(FletchParquetFormat::new())),
             Self::ParquetZstd | Self::ParquetSnappy => Some(Arc::new(parquet())),
+            #[cfg(feature = "vortex")]
+            Self::Vortex => Some(crate::vortex::file_format(pushdown)),
             Self::Memory => None,
         }
     }
@@ -74,11 +115,12 @@ impl Format {
     pub(crate) async fn register(
         self,
         ctx: &SessionContext,
+        pushdown: Pushdown,
         table: &Table,
         store: &str,
         dir: &Path,
     ) -> Result<()> {
-        let Some(format) = self.file_format(ctx) else {
+        let Some(format) = self.file_format(pushdown) else {
             let memory = MemTable::try_new(table.schema.clone(), table.partitions.clone())?;
             ctx.register_table(&table.name, Arc::new(memory))?;
             return Ok(());
@@ -99,17 +141,26 @@ impl fmt::Display for Format {
     }
 }
 
+/// Writes `table` as Parquet with Fletch's chunks inside, and returns the file's size.
+fn write_embedded(table: &Table, path: &Path, mode: Mode, profile: Profile) -> Result<u64> {
+    let options =
+        ParquetOptions::new(mode).with_write_options(WriteOptions::default().with_profile(profile));
+    let (file, schema) = (AtomicFile::create(path)?, table.schema.clone());
+    let properties = Some(parquet_zstd().build());
+    let mut writer = ParquetWriter::try_new_with_options(file, schema, properties, options)?;
+    table.batches().try_for_each(|batch| writer.write(batch))?;
+    writer.into_inner()?.commit()?;
+    Ok(path.metadata()?.len())
+}
+
 /// A session with the settings that all formats share.
-pub(crate) fn session(parquet_pushdown: bool) -> Result<SessionContext> {
+pub(crate) fn session() -> Result<SessionContext> {
     let mut config = SessionConfig::new()
         .with_target_partitions(rayon::current_num_threads())
         .with_batch_size(BATCH_ROWS)
         .with_collect_statistics(true);
-    let options = config.options_mut();
     // As in standard SQL. In floats, query 6's `0.06 + 0.01` is below 0.07 and its answer wrong.
-    options.sql_parser.parse_float_as_decimal = true;
-    options.execution.parquet.pushdown_filters = parquet_pushdown;
-    options.execution.parquet.reorder_filters = parquet_pushdown;
+    config.options_mut().sql_parser.parse_float_as_decimal = true;
     let ctx = SessionContext::new_with_config(config);
     fletch_datafusion::register(&ctx)?;
     Ok(ctx)

@@ -8,6 +8,8 @@ mod queries;
 mod report;
 mod run;
 mod small_files;
+#[cfg(feature = "vortex")]
+mod vortex;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -15,6 +17,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
+use fletch_codec::Profile;
 use fletch_kernels::Gpu;
 
 use format::Format;
@@ -36,9 +39,13 @@ struct Args {
     /// With `gpu`, also decode lineitem's numbers and dates on the GPU
     #[arg(long, default_value = "cpu")]
     device: Device,
-    /// The formats to compare, separated by commas [default: all]
+    /// The formats to compare, separated by commas [default: all but parquet-dual and
+    /// parquet-compact]
     #[arg(long, value_delimiter = ',')]
     formats: Vec<Format>,
+    /// The encodings that Fletch chooses among: fast or small
+    #[arg(long, default_value_t)]
+    profile: Profile,
     /// The queries to run, such as 1,6 [default: all]
     #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..=22))]
     queries: Vec<u8>,
@@ -54,6 +61,9 @@ struct Args {
     /// Write the files to this folder and keep them [default: a temporary folder]
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Print each query's plan on each format, with its metrics, to standard error
+    #[arg(long)]
+    explain: bool,
     /// Print one JSON document instead of tables
     #[arg(long)]
     json: bool,
@@ -79,7 +89,7 @@ fn main() -> ExitCode {
 /// Returns whether every answer was right.
 fn benchmark(mut args: Args) -> Result<bool> {
     if args.formats.is_empty() {
-        args.formats = Format::value_variants().to_vec();
+        args.formats = Format::defaults();
     }
     if args.queries.is_empty() {
         args.queries = (1..=22).collect();

@@ -8,6 +8,7 @@ use anyhow::Result;
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
+use crate::distant::Traffic;
 use crate::format::Format;
 use crate::gpu::GpuFigures;
 
@@ -28,11 +29,14 @@ pub(crate) struct Report {
 pub(crate) struct Figures {
     pub(crate) bytes: u64,
     pub(crate) write_s: f64,
-    scan_s: Option<f64>,
-    query_ms: BTreeMap<u8, f64>,
+    pub(crate) scan_s: Option<f64>,
+    pub(crate) query_ms: BTreeMap<u8, f64>,
     /// The requests that each query made in its best run, with `--latency-ms`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     requests: BTreeMap<u8, u64>,
+    /// The bytes that those asked for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    fetched_bytes: BTreeMap<u8, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) small_files_s: Option<f64>,
 }
@@ -43,11 +47,12 @@ impl Figures {
         *best = best.min(time.as_secs_f64());
     }
 
-    pub(crate) fn record_query(&mut self, query: u8, time: Duration, requests: Option<u64>) {
+    pub(crate) fn record_query(&mut self, query: u8, time: Duration, traffic: Option<Traffic>) {
         let ms = time.as_secs_f64() * 1e3;
         if self.query_ms.get(&query).is_none_or(|&best| ms < best) {
             self.query_ms.insert(query, ms);
-            self.requests.extend(requests.map(|requests| (query, requests)));
+            self.requests.extend(traffic.map(|traffic| (query, traffic.requests)));
+            self.fetched_bytes.extend(traffic.map(|traffic| (query, traffic.bytes)));
         }
     }
 }
@@ -87,6 +92,7 @@ impl Report {
         row("scan lineitem, s", 3, &|f| f.scan_s.unwrap_or(f64::NAN));
         if self.formats.values().any(|f| !f.requests.is_empty()) {
             row("requests", 0, &|f| f.requests.values().sum::<u64>() as f64);
+            row("fetched, MB", 0, &|f| f.fetched_bytes.values().sum::<u64>() as f64 / 1e6);
         }
         if self.formats.values().any(|f| f.small_files_s.is_some()) {
             row("small files, s", 2, &|f| f.small_files_s.unwrap_or(0.0));

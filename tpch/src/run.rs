@@ -1,14 +1,16 @@
 //! Loads the tables, then times the scan and the queries.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::io::IsTerminal;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_plan::collect;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::prelude::SessionContext;
 use fletch_bench::{TPCH_TABLES, Table};
 use futures::TryStreamExt;
@@ -16,33 +18,41 @@ use futures::future::try_join_all;
 
 use crate::answers::Answer;
 use crate::distant::{self, Distant};
-use crate::format::{Format, LOCAL};
+use crate::format::{Format, LOCAL, Pushdown, session};
 use crate::report::{Figures, Report};
 use crate::{Args, queries};
+
+/// A setting that takes this many times the format's best is not tried again on that query.
+const HOPELESS: f64 = 1.5;
 
 /// One format's tables, and what has been measured on them.
 struct Contender {
     format: Format,
-    sessions: Vec<SessionContext>,
+    sessions: Vec<(Pushdown, SessionContext)>,
     figures: Figures,
 }
 
 pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
     // The last format is the reference. Where Fletch would be its own judge, memory joins in.
     let mut formats = args.formats.clone();
-    if formats == [Format::Fletch] && args.scale != 1.0 {
+    if formats.last() < Some(&Format::ParquetZstd) && args.scale != 1.0 {
         formats.push(Format::Memory);
     }
     let contender = |format: Format| {
-        Ok(Contender { format, sessions: format.sessions()?, figures: Figures::default() })
+        let sessions = format.settings().iter().map(|&pushdown| Ok((pushdown, session()?)));
+        let sessions = sessions.collect::<Result<_>>()?;
+        Ok(Contender { format, sessions, figures: Figures::default() })
     };
     let mut contenders: Vec<_> = formats.into_iter().map(contender).collect::<Result<_>>()?;
-    let distant = args.latency_ms.map(|ms| Arc::new(Distant::new(Duration::from_millis(ms))));
+    let distant = args.latency_ms.map(|ms| Distant::new(Duration::from_millis(ms)));
     let mut store = LOCAL;
     if let Some(distant) = &distant {
         store = distant::URL;
-        for ctx in contenders.iter().flat_map(|contender| &contender.sessions) {
-            ctx.register_object_store(ObjectStoreUrl::parse(store)?.as_ref(), distant.clone());
+        for (_, ctx) in contenders.iter().flat_map(|contender| &contender.sessions) {
+            ctx.register_object_store(
+                ObjectStoreUrl::parse(store)?.as_ref(),
+                distant.store.clone(),
+            );
         }
     }
     let progress = Progress::new(TPCH_TABLES.len() + 1 + args.queries.len());
@@ -56,28 +66,34 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
         }
         for Contender { format, sessions, figures } in &mut contenders {
             let start = Instant::now();
-            figures.bytes += format.write(&table, dir)?;
+            figures.bytes += format.write(&table, dir, args.profile).await?;
             figures.write_s += start.elapsed().as_secs_f64();
-            for ctx in sessions {
-                format.register(ctx, &table, store, dir).await?;
+            for (pushdown, ctx) in sessions {
+                format.register(ctx, *pushdown, &table, store, dir).await?;
             }
         }
     }
+    progress.figures("write, s", &contenders, |figures| figures.write_s);
+    progress.figures("size, MB", &contenders, |figures| figures.bytes as f64 / 1e6);
 
     progress.step("scanning lineitem".to_owned());
     for _ in 0..args.runs {
         for Contender { format, sessions, figures } in &mut contenders {
-            let start = Instant::now();
-            let rows = scan(&sessions[0]).await.with_context(|| format!("scanning {format}"))?;
-            figures.record_scan(start.elapsed());
-            ensure!(rows == lineitem_rows, "{format} gave {rows} of {lineitem_rows} line items");
+            for (_, ctx) in sessions {
+                let start = Instant::now();
+                let rows = scan(ctx).await.with_context(|| format!("scanning {format}"))?;
+                figures.record_scan(start.elapsed());
+                ensure!(rows == lineitem_rows, "{format} gave {rows} of {lineitem_rows} rows");
+            }
         }
     }
+    progress.figures("s", &contenders, |figures| figures.scan_s.unwrap_or(f64::NAN));
 
     let mut answers_correct = 0;
     for &query in &args.queries {
         progress.step(format!("query {query}"));
-        let faults = measure(query, args, distant.as_deref(), &mut contenders).await?;
+        let faults = measure(query, args, distant.as_ref(), &mut contenders).await?;
+        progress.figures("ms", &contenders, |figures| figures.query_ms[&query]);
         answers_correct += usize::from(faults.is_empty());
         for fault in faults {
             progress.0.suspend(|| eprintln!("{fault}"));
@@ -104,17 +120,27 @@ async fn measure(
     contenders: &mut [Contender],
 ) -> Result<Vec<String>> {
     let statements = queries::statements(query, args.scale);
-    let mut faults = Vec::new();
-    for _ in 0..args.runs {
+    let (mut faults, mut best_ms) = (Vec::new(), BTreeMap::new());
+    for run in 1..=args.runs {
         let mut answers = Vec::new();
         for Contender { format, sessions, figures } in contenders.iter_mut() {
-            for ctx in sessions {
-                let requests = || distant.map(Distant::take_requests);
-                requests();
+            for (setting, (pushdown, ctx)) in sessions.iter().enumerate() {
+                let ms = best_ms.entry((*format, setting)).or_insert(f64::INFINITY);
+                if run > 1 && *ms > HOPELESS * figures.query_ms[&query] {
+                    continue;
+                }
+                let traffic = || distant.map(Distant::take_traffic);
+                traffic();
                 let start = Instant::now();
-                let batches = execute(ctx, &statements).await;
-                figures.record_query(query, start.elapsed(), requests());
-                let batches = batches.with_context(|| format!("query {query} on {format}"))?;
+                let outcome = execute(ctx, &statements, args.explain && run == args.runs).await;
+                let time = start.elapsed();
+                *ms = ms.min(time.as_secs_f64() * 1e3);
+                figures.record_query(query, time, traffic());
+                let (batches, plans) =
+                    outcome.with_context(|| format!("query {query} on {format}"))?;
+                for plan in plans {
+                    eprintln!("query {query} on {format}, pushing down {pushdown:?}:\n{plan}");
+                }
                 answers.push((*format, Answer::new(&batches)?));
             }
         }
@@ -136,12 +162,23 @@ async fn measure(
     Ok(faults)
 }
 
-async fn execute(ctx: &SessionContext, statements: &[String]) -> Result<Vec<RecordBatch>> {
-    let mut batches = Vec::new();
+/// Returns the answer and, with `explain`, each statement's plan.
+async fn execute(
+    ctx: &SessionContext,
+    statements: &[String],
+    explain: bool,
+) -> Result<(Vec<RecordBatch>, Vec<String>)> {
+    let (mut batches, mut plans) = (Vec::new(), Vec::new());
     for statement in statements {
-        batches.extend(ctx.sql(statement).await?.collect().await?);
+        let frame = ctx.sql(statement).await?;
+        let (task, plan) = (frame.task_ctx().into(), frame.create_physical_plan().await?);
+        batches.extend(collect(plan.clone(), task).await?);
+        if explain {
+            let plan = DisplayableExecutionPlan::with_metrics(plan.as_ref());
+            plans.push(plan.indent(false).to_string());
+        }
     }
-    Ok(batches)
+    Ok((batches, plans))
 }
 
 /// Reads every column of lineitem, a task for each partition, and returns the number of rows.
@@ -172,5 +209,13 @@ impl Progress {
         }
         self.0.set_message(message);
         self.0.inc(1);
+    }
+
+    /// Logs figures as they come, so that a run that is cut short still tells something.
+    fn figures(&self, unit: &str, contenders: &[Contender], figure: impl Fn(&Figures) -> f64) {
+        if !std::io::stderr().is_terminal() {
+            let each = contenders.iter().map(|c| format!("{} {:.3}", c.format, figure(&c.figures)));
+            eprintln!("  {unit}: {}", Vec::from_iter(each).join(", "));
+        }
     }
 }

@@ -9,7 +9,6 @@ use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::datasource::listing::ListingOptions;
 use fletch_bench::Table;
-use rayon::prelude::*;
 
 use crate::Args;
 use crate::format::{Format, session};
@@ -36,20 +35,20 @@ pub(crate) async fn measure(
     let mut best = BTreeMap::new();
     for &format in args.formats.iter().filter(|&&format| format != Format::Memory) {
         std::fs::create_dir(folder(format))?;
-        pieces.par_iter().enumerate().try_for_each(|(number, piece)| {
+        for (number, piece) in pieces.iter().enumerate() {
             let (name, partitions) = (number.to_string(), vec![vec![piece.clone()]]);
-            format
-                .write(&Table { name, schema: piece.schema(), partitions }, &folder(format))
-                .map(drop)
-        })?;
+            let table = Table { name, schema: piece.schema(), partitions };
+            format.write(&table, &folder(format), args.profile).await?;
+        }
         best.insert(format, f64::INFINITY);
     }
 
     for _ in 0..args.runs {
         for (&format, best) in &mut best {
-            let (ctx, folder) = (session(false)?, folder(format));
+            let (ctx, folder) = (session()?, folder(format));
             let folder = folder.to_str().context("the folder's name is not UTF-8")?;
-            let options = ListingOptions::new(format.file_format(&ctx).context("it has no files")?);
+            let reader = format.file_format(format.settings()[0]).context("it has no files")?;
+            let options = ListingOptions::new(reader);
             let start = Instant::now();
             ctx.register_listing_table("t", folder, options, None, None).await?;
             let answer = ctx.sql("SELECT count(*) FROM t").await?.collect().await?;

@@ -27,6 +27,17 @@ fn every_format_gives_the_same_22_answers() {
 }
 
 #[test]
+fn parquet_with_chunks_inside_is_checked_against_memory() {
+    let formats = "--formats parquet-dual,parquet-compact --profile small";
+    let output = tpch(&format!("--scale 0.002 --runs 1 --queries 3 --explain --json {formats}"));
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && log.contains("query 3 on memory"), "{log}");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let bytes = |format: &str| report["formats"][format]["bytes"].as_u64().unwrap();
+    assert!(bytes("parquet-compact") < bytes("parquet-dual"));
+}
+
+#[test]
 fn wrong_usage_exits_2() {
     for line in ["--queries 23", "--scale 0", "--scale NaN", "--runs 0", "--formats csv"] {
         assert_eq!(tpch(line).status.code(), Some(2), "{line}");
