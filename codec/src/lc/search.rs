@@ -60,7 +60,7 @@ pub fn search(sample: &[u8], progress: &(dyn Fn(usize) + Sync)) -> Vec<Trial> {
     searcher.trials
 }
 
-/// The best of the 200 or so pipelines that most often suit words of this size, with the bytes
+/// The best of the 150 or so pipelines that most often suit words of this size, with the bytes
 /// that it is expected to make of `bytes`.
 pub(crate) fn short_search(bytes: &[u8], word_size: usize) -> Trial {
     use Family::*;
