@@ -8,6 +8,7 @@ use datafusion::catalog::Session;
 use datafusion::common::{Statistics, not_impl_err, plan_err};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::datasource::file_format::write::get_writer_schema;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileSinkConfig, FileSource};
 use datafusion::datasource::sink::DataSinkExec;
 
@@ -22,10 +23,10 @@ use object_store::{ObjectMeta, ObjectStore};
 use crate::metadata::Metadata;
 use crate::options::Options;
 use crate::plan::FletchScan;
-use crate::sink::FletchSink;
+use crate::sink::{FletchSink, Target};
 use crate::source::FletchSource;
 use crate::statistics::file_statistics;
-use crate::{bounds, schema};
+use crate::{bounds, merge_schemas};
 
 /// The [`FileFormat`] of `.fletch` files.
 #[derive(Debug, Default, Clone)]
@@ -81,10 +82,10 @@ impl FileFormat for FletchFormat {
         let concurrency = state.config_options().execution.meta_fetch_concurrency;
         let schemas: Vec<_> = stream::iter(loads)
             .buffered(concurrency.into())
-            .map_ok(|metadata| metadata.schema)
+            .map_ok(|metadata| metadata.file_schema())
             .try_collect()
             .await?;
-        schema::merge(&objects, &schemas).map(Arc::new)
+        merge_schemas(&objects, &schemas).map(Arc::new)
     }
 
     async fn infer_stats(
@@ -122,7 +123,8 @@ impl FileFormat for FletchFormat {
         if config.insert_op != InsertOp::Append {
             return not_impl_err!("{} a table of Fletch files", config.insert_op);
         }
-        let sink = FletchSink::try_new(config, &self.options)?;
+        let options = self.options.for_writing(&get_writer_schema(&config))?;
+        let sink = FletchSink::try_new(config, Target::Fletch(options))?;
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order)))
     }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::HashMap;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::cache::cache_manager::{
@@ -11,9 +11,11 @@ use datafusion::execution::cache::cache_manager::{
 };
 use fletch_codec::Footer;
 use futures::TryFutureExt;
+use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::external;
+use crate::parquet::{Host, cache_key, fetch_embedded};
 
 /// How much of a file's end the first request asks for. Most footers fit.
 const TAIL_GUESS: u64 = 64 << 10;
@@ -22,7 +24,10 @@ const TAIL_GUESS: u64 = 64 << 10;
 #[derive(Clone)]
 pub(crate) struct Metadata {
     pub(crate) footer: Footer,
+    /// That of the columns in `footer`.
     pub(crate) schema: SchemaRef,
+    /// Set if they are embedded in a Parquet file, which may have others.
+    pub(crate) host: Option<Arc<Host>>,
 }
 
 impl Metadata {
@@ -32,20 +37,58 @@ impl Metadata {
         object: &ObjectMeta,
         cache: Option<&FileMetadataCache>,
     ) -> Result<Self> {
-        // The cache is shared with other formats, so an entry may have another type.
-        if let Some(entry) = cache.and_then(|cache| cache.get(&object.location))
-            && entry.is_valid_for(object)
-            && entry.meta.e_tag == object.e_tag
-            && let Some(metadata) = entry.file_metadata.as_any().downcast_ref::<Self>()
-        {
-            return Ok(metadata.clone());
+        let cached = cache.and_then(|cache| {
+            Self::cached(cache, &object.location, object)
+                .or_else(|| Self::cached(cache, &cache_key(object), object))
+        });
+        if let Some(metadata) = cached {
+            return Ok(metadata);
         }
         let metadata = Self::fetch(store, object).await?;
-        if let Some(cache) = cache {
-            let entry = CachedFileMetadataEntry::new(object.clone(), Arc::new(metadata.clone()));
-            cache.put(&object.location, entry);
-        }
+        cache.inspect(|cache| metadata.keep(*cache, object));
         Ok(metadata)
+    }
+
+    pub(crate) fn cached(
+        cache: &FileMetadataCache,
+        key: &Path,
+        object: &ObjectMeta,
+    ) -> Option<Self> {
+        let entry = cache.get(key).filter(|entry| {
+            let own = &entry.meta;
+            entry.is_valid_for(object)
+                && own.e_tag == object.e_tag
+                && own.location == object.location
+        });
+        // The cache is shared with other formats, so an entry may have another type.
+        entry?.file_metadata.as_any().downcast_ref().cloned()
+    }
+
+    pub(crate) fn keep(&self, cache: &FileMetadataCache, object: &ObjectMeta) {
+        let key = if self.host.is_some() { cache_key(object) } else { object.location.clone() };
+        cache.put(&key, CachedFileMetadataEntry::new(object.clone(), Arc::new(self.clone())));
+    }
+
+    /// All of the file's columns, embedded or not.
+    pub(crate) fn file_schema(&self) -> SchemaRef {
+        Arc::clone(self.host.as_ref().map_or(&self.schema, |host| host.footer.schema()))
+    }
+
+    /// DataFusion gives the strings of a Parquet table as views. Chunks decode to those directly, so
+    /// no cast need stand between them and the filters.
+    pub(crate) fn typed_for(self, table: &Schema) -> Self {
+        use DataType::*;
+        let mut types = table.fields().iter().map(|field| field.data_type());
+        match &self.host {
+            Some(host)
+                if !types.any(|own| matches!(own, Utf8 | LargeUtf8 | Binary | LargeBinary)) =>
+            {
+                let (footer, schema) =
+                    (self.footer.with_view_types(), Arc::clone(&host.view_schema));
+                Self { footer, schema, ..self }
+            }
+            _ => self,
+        }
     }
 
     async fn fetch(store: &dyn ObjectStore, object: &ObjectMeta) -> Result<Self> {
@@ -56,12 +99,17 @@ impl Metadata {
         };
 
         let mut tail = last(TAIL_GUESS).await?;
+        if tail.ends_with(b"PAR1")
+            && let Some(embedded) = fetch_embedded(store, object, None, Some(tail.len())).await?
+        {
+            return Ok(embedded);
+        }
         let needed = Footer::tail_len(name, &tail).map_err(external)? as u64;
         if needed > tail.len() as u64 && needed <= size {
             tail = last(needed).await?;
         }
         let footer = Footer::from_tail(name, tail, size).map_err(external)?;
-        Ok(Self { schema: footer.schema().map_err(external)?, footer })
+        Ok(Self { schema: footer.schema().map_err(external)?, footer, host: None })
     }
 }
 
@@ -71,7 +119,8 @@ impl FileMetadata for Metadata {
     }
 
     fn memory_size(&self) -> usize {
-        self.footer.stored_bytes() + self.schema.fields().size()
+        let host = self.host.as_ref().map_or(0, |host| host.footer.metadata().memory_size());
+        self.footer.stored_bytes() + self.schema.fields().size() + host
     }
 
     fn extra_info(&self) -> HashMap<String, String> {

@@ -7,19 +7,27 @@ use std::str::FromStr;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
-use fletch_codec::{Encoding, WriteOptions};
+use fletch_codec::{Encoding, ErrorBound, Profile, WriteOptions};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Options {
     pub(crate) pushdown_filters: bool,
     row_group_rows: Option<usize>,
+    profile: Option<Profile>,
     /// By column name, which DataFusion's parser has put in lower case.
     encodings: BTreeMap<String, Encoding>,
+    error_bounds: BTreeMap<String, ErrorBound>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { pushdown_filters: true, row_group_rows: None, encodings: BTreeMap::new() }
+        Self {
+            pushdown_filters: true,
+            row_group_rows: None,
+            profile: None,
+            encodings: BTreeMap::new(),
+            error_bounds: BTreeMap::new(),
+        }
     }
 }
 
@@ -33,15 +41,20 @@ impl Options {
                 options.encodings.insert(column.to_owned(), parse(key, value)?);
                 continue;
             }
+            if let Some(column) = key.strip_prefix("error_bound::") {
+                options.error_bounds.insert(column.to_owned(), parse(key, value)?);
+                continue;
+            }
             match key {
+                "profile" => options.profile = Some(parse(key, &value.to_lowercase())?),
                 "pushdown_filters" => options.pushdown_filters = parse(key, &value.to_lowercase())?,
                 "row_group_rows" => options.row_group_rows = Some(parse(key, value)?),
                 // DataFusion reads these itself.
                 "single_file_output" | "execution.keep_partition_by_columns" => {}
                 _ => {
                     return plan_err!(
-                        "Fletch has no option {key:?}; it has encoding::COLUMN, row_group_rows and \
-                         pushdown_filters"
+                        "Fletch has no option {key:?}; it has profile, encoding::COLUMN, \
+                         error_bound::COLUMN, row_group_rows and pushdown_filters"
                     );
                 }
             }
@@ -54,21 +67,33 @@ impl Options {
         if let Some(rows) = self.row_group_rows {
             options = options.with_row_group_rows(rows);
         }
+        if let Some(profile) = self.profile {
+            options = options.with_profile(profile);
+        }
         for (key, &encoding) in &self.encodings {
-            let names = schema.fields().iter().map(|field| field.name());
-            let names: Vec<_> = names.filter(|name| &name.to_lowercase() == key).collect();
-            let name = match names[..] {
-                // The writer refuses this, and lists the columns that there are.
-                [] => key,
-                [name] => name,
-                _ => return plan_err!("option encoding::{key} could mean any of {names:?}"),
-            };
+            let name = column_name(&format!("encoding::{key}"), key, schema)?;
             options = options.with_encoding(name, encoding);
+        }
+        for (key, &bound) in &self.error_bounds {
+            let name = column_name(&format!("error_bound::{key}"), key, schema)?;
+            options = options.with_error_bound(name, bound);
         }
         Ok(options)
     }
 }
 
-fn parse<T: FromStr<Err: Display>>(key: &str, value: &str) -> Result<T> {
+/// The name of the column that `option` calls `lower_case`.
+pub(crate) fn column_name(option: &str, lower_case: &str, schema: &Schema) -> Result<String> {
+    let names = schema.fields().iter().map(|field| field.name());
+    let names: Vec<_> = names.filter(|name| name.to_lowercase() == lower_case).collect();
+    match names[..] {
+        // The writer refuses this, and lists the columns that there are.
+        [] => Ok(lower_case.to_owned()),
+        [name] => Ok(name.clone()),
+        _ => plan_err!("option {option} could mean any of {names:?}"),
+    }
+}
+
+pub(crate) fn parse<T: FromStr<Err: Display>>(key: &str, value: &str) -> Result<T> {
     value.parse().map_err(|error| plan_datafusion_err!("option {key} {value:?}: {error}"))
 }

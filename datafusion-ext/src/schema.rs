@@ -9,10 +9,13 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
 use object_store::ObjectMeta;
 
-/// Matches columns by name. One that some file lacks is null there, so it is nullable.
+/// The schema of a table of these files, given each one's own.
+///
+/// Matches columns by name, and widens types where no value changes. A column that some file lacks
+/// is null there, so it is nullable.
 ///
 /// Schema metadata describes a file and not the table, so it is left out, as for Parquet.
-pub(crate) fn merge(objects: &[&ObjectMeta], schemas: &[SchemaRef]) -> Result<Schema> {
+pub fn merge_schemas(objects: &[&ObjectMeta], schemas: &[SchemaRef]) -> Result<Schema> {
     let mut columns: Vec<(Field, usize)> = Vec::new();
     let mut positions = HashMap::new();
     for (object, schema) in objects.iter().zip(schemas) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::common::GetExt;
+use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::datasource::provider::DefaultTableFactory;
 use datafusion::error::Result;
@@ -15,21 +16,32 @@ use datafusion::prelude::SessionContext;
 use crate::bounds::RevealBounds;
 use crate::format::FletchFormat;
 use crate::options::Options;
+use crate::parquet::ParquetFactory;
+use crate::selectivity::EstimateFilters;
 
 /// Enables `STORED AS FLETCH`, `COPY TO 'x.fletch'` and `INSERT INTO`, and lets the planner use the
 /// files' minimums and maximums. The session keeps its tables and settings.
+///
+/// Parquet tables that SQL creates from then on have the
+/// [`FletchParquetFormat`](crate::FletchParquetFormat), which also knows dual and compact files.
 ///
 /// As for Parquet, `FROM 'x.fletch'` also needs [`SessionContext::enable_url_table`].
 pub fn register(ctx: &SessionContext) -> Result<()> {
     let state = ctx.state_ref();
     let mut state = state.write();
     state.register_file_format(Arc::new(Factory), true)?;
+    // The session's own Parquet factory may have been given options.
+    let parquet = state.get_file_format_factory("parquet");
+    if !parquet.as_ref().is_some_and(|factory| factory.is::<ParquetFactory>()) {
+        let parquet = parquet.unwrap_or_else(|| Arc::new(ParquetFormatFactory::new()));
+        state.register_file_format(Arc::new(ParquetFactory(parquet)), true)?;
+    }
     state.table_factories_mut().insert("FLETCH".to_owned(), Arc::new(DefaultTableFactory::new()));
 
-    // It must come before the rules that read statistics.
+    // They must come before the rules that read statistics.
     let mut rules = state.physical_optimizers().to_vec();
-    rules.retain(|rule| rule.name() != RevealBounds.name());
-    rules.insert(0, Arc::new(RevealBounds));
+    rules.retain(|rule| ![RevealBounds.name(), EstimateFilters.name()].contains(&rule.name()));
+    rules.splice(..0, [Arc::new(RevealBounds) as _, Arc::new(EstimateFilters) as _]);
     *state = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_owned())
         .with_physical_optimizer_rules(rules)

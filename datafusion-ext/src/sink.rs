@@ -1,4 +1,4 @@
-//! Writes a query's rows as Fletch files, for `COPY TO` and `INSERT INTO`.
+//! Writes a query's rows as Fletch files, or as Parquet files with embedded chunks, for `COPY TO` and `INSERT INTO`.
 
 use std::sync::Arc;
 use std::{fmt, io, mem};
@@ -6,6 +6,7 @@ use std::{fmt, io, mem};
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::exec_err;
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::datasource::file_format::write::demux::DemuxedStreamReceiver;
 use datafusion::datasource::file_format::write::{SharedBuffer, get_writer_schema};
@@ -13,8 +14,12 @@ use datafusion::datasource::physical_plan::{FileSink, FileSinkConfig};
 use datafusion::datasource::sink::DataSink;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::parquet::file::properties::WriterProperties;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
+use fletch_codec::parquet::{ParquetOptions, ParquetWriter};
 use fletch_codec::{WriteOptions, Writer};
+use futures::StreamExt;
 use futures::future::join_all;
 use object_store::ObjectStore;
 use object_store::buffered::BufWriter;
@@ -24,24 +29,60 @@ use tokio::sync::mpsc::Receiver;
 use tokio::task::JoinError;
 
 use crate::external;
-use crate::options::Options;
+
+/// The kind of file to write.
+#[derive(Debug, Clone)]
+pub(crate) enum Target {
+    Fletch(WriteOptions),
+    Parquet(Box<WriterProperties>, ParquetOptions),
+}
+
+enum FileWriter<W: io::Write + Send> {
+    Fletch(Box<Writer<W>>),
+    Parquet(Box<ParquetWriter<W>>),
+}
+
+impl<W: io::Write + Send> FileWriter<W> {
+    fn try_new(out: W, schema: SchemaRef, target: Target) -> fletch_codec::Result<Self> {
+        Ok(match target {
+            Target::Fletch(options) => Self::Fletch(Writer::try_new(out, schema, options)?.into()),
+            Target::Parquet(properties, options) => Self::Parquet(
+                ParquetWriter::try_new_with_options(out, schema, Some(*properties), options)?
+                    .into(),
+            ),
+        })
+    }
+
+    fn write(&mut self, batch: &RecordBatch) -> fletch_codec::Result<()> {
+        match self {
+            Self::Fletch(writer) => writer.write(batch),
+            Self::Parquet(writer) => Ok(writer.write(batch)?),
+        }
+    }
+
+    fn finish(self) -> fletch_codec::Result<W> {
+        match self {
+            Self::Fletch(writer) => writer.finish(),
+            Self::Parquet(writer) => Ok(writer.into_inner()?),
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct FletchSink {
     config: FileSinkConfig,
     /// The schema of the files, which leaves out partition columns.
     schema: SchemaRef,
-    options: WriteOptions,
+    target: Target,
 }
 
 impl FletchSink {
-    pub(crate) fn try_new(config: FileSinkConfig, options: &Options) -> Result<Self> {
+    pub(crate) fn try_new(config: FileSinkConfig, target: Target) -> Result<Self> {
         let schema = get_writer_schema(&config);
-        let options = options.for_writing(&schema)?;
         // Options that don't fit should fail before the query runs.
-        Writer::try_new(io::sink(), Arc::clone(&schema), options.clone())
+        FileWriter::try_new(io::sink(), Arc::clone(&schema), target.clone())
             .map_err(|error| external(error).context(format!("writing {}", config.original_url)))?;
-        Ok(Self { config, schema, options })
+        Ok(Self { config, schema, target })
     }
 }
 
@@ -62,10 +103,10 @@ impl FileSink for FletchSink {
         let mut tasks = JoinSet::new();
         while let Some((path, batches)) = files.recv().await {
             let out = BufWriter::with_capacity(Arc::clone(&store), path.clone(), capacity);
-            let (schema, options) = (Arc::clone(&self.schema), self.options.clone());
+            let (schema, target) = (Arc::clone(&self.schema), self.target.clone());
             tasks.spawn(async move {
                 let mut upload = Upload { path, out };
-                let rows = upload.encode(schema, options, batches).await;
+                let rows = upload.encode(schema, target, batches).await;
                 (rows.map_err(|error| upload.name(error)), upload)
             });
         }
@@ -96,7 +137,22 @@ impl DataSink for FletchSink {
         data: SendableRecordBatchStream,
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
-        FileSink::write_all(self, data, context).await
+        let keys: Vec<_> =
+            self.config.table_partition_cols.iter().map(|(key, _)| key.clone()).collect();
+        let schema = data.schema();
+        let data = data.map(move |batch| refuse_null_keys(batch?, &keys));
+        FileSink::write_all(self, Box::pin(RecordBatchStreamAdapter::new(schema, data)), context)
+            .await
+    }
+}
+
+/// DataFusion would put such a row in the partition of 0, or of the empty string.
+fn refuse_null_keys(batch: RecordBatch, keys: &[String]) -> Result<RecordBatch> {
+    let has_nulls =
+        |key: &&String| batch.column_by_name(key).is_some_and(|own| own.logical_null_count() > 0);
+    match keys.iter().find(has_nulls) {
+        Some(key) => exec_err!("column {key:?}: a partition cannot be written for NULL"),
+        None => Ok(batch),
     }
 }
 
@@ -117,11 +173,11 @@ impl Upload {
     async fn encode(
         &mut self,
         schema: SchemaRef,
-        options: WriteOptions,
+        target: Target,
         mut batches: Receiver<RecordBatch>,
     ) -> Result<u64> {
         let encoded = SharedBuffer::new(0);
-        let mut writer = Writer::try_new(encoded.clone(), schema, options).map_err(external)?;
+        let mut writer = FileWriter::try_new(encoded.clone(), schema, target).map_err(external)?;
         let mut rows = 0;
         while let Some(batch) = batches.recv().await {
             rows += batch.num_rows() as u64;

@@ -3,6 +3,9 @@
 #![cfg(test)]
 
 mod files;
+mod joins;
+mod parquet_scan;
+mod parquet_write;
 mod predicates;
 mod pushdown;
 mod round_trip;

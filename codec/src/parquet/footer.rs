@@ -115,7 +115,7 @@ impl ParquetFooter {
                 || (was_compact && matches!(field.data_type(), Binary | LargeBinary | BinaryView))
         };
         let marked = self.schema.fields().iter().find(|field| is_carrier(field));
-        let mut chunks = self.metadata().row_groups().iter().take(1).flat_map(|g| g.columns());
+        let mut chunks = self.metadata().row_groups().iter().flat_map(|group| group.columns());
         let column = marked.map(|field| field.name().clone()).or_else(|| {
             chunks
                 .find(|chunk| carrier::has_marker(chunk))

@@ -1,0 +1,92 @@
+//! Finds out whether a Parquet file has embedded chunks.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::cache::cache_manager::FileMetadataCache;
+use datafusion::parquet::file::metadata::PageIndexPolicy;
+use fletch_codec::parquet::ParquetFooter;
+use futures::future::OptionFuture;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+
+use crate::external;
+use crate::metadata::Metadata;
+
+/// The Parquet file around some embedded columns.
+pub(crate) struct Host {
+    pub(crate) footer: ParquetFooter,
+    /// The embedded columns' schema, with strings and binary as views.
+    pub(crate) view_schema: SchemaRef,
+    /// The other columns' positions in the file, by name.
+    pub(super) ordinary: HashMap<String, usize>,
+}
+
+impl Host {
+    fn new(footer: ParquetFooter, view_schema: SchemaRef) -> Self {
+        let columns = footer.schema().fields().iter().enumerate();
+        let ordinary = columns.filter(|&(index, _)| footer.embedded_index(index).is_none());
+        let ordinary = ordinary.map(|(index, field)| (field.name().clone(), index)).collect();
+        Self { footer, view_schema, ordinary }
+    }
+
+    /// Whether the file has a column of this name, and only as an ordinary one.
+    pub(super) fn is_ordinary(&self, name: &str) -> bool {
+        self.ordinary.contains_key(name)
+    }
+}
+
+/// DataFusion keeps Parquet's footer under the file's own path, and both are needed.
+pub(crate) fn cache_key(object: &ObjectMeta) -> Path {
+    object.location.clone().join("fletch")
+}
+
+/// `None` for a plain file, and for a dual one that another tool has rewritten.
+pub(crate) async fn fetch_embedded(
+    store: &dyn ObjectStore,
+    object: &ObjectMeta,
+    cache: Option<Arc<FileMetadataCache>>,
+    size_hint: Option<usize>,
+) -> Result<Option<Metadata>> {
+    let name = object.location.as_ref();
+    let reading = |error: DataFusionError| error.context(format!("reading {name}"));
+    let parquet = DFParquetMetadata::new(store, object)
+        .with_metadata_size_hint(size_hint)
+        .with_file_metadata_cache(cache)
+        .with_page_index_policy(Some(PageIndexPolicy::Skip));
+    let parquet = parquet.fetch_metadata().await.map_err(reading)?;
+    let range = ParquetFooter::embedded_range(&parquet, object.size);
+    let bytes =
+        OptionFuture::from(range.map(|range| store.get_range(&object.location, range))).await;
+    let bytes = bytes.transpose().map_err(|error| reading(error.into()))?;
+
+    let host = ParquetFooter::try_new(name, parquet, bytes).map_err(external)?;
+    let Some(footer) = host.embedded().cloned() else { return Ok(None) };
+    let view_schema = footer.with_view_types().schema().map_err(external)?;
+    Ok(Some(Metadata {
+        schema: footer.schema().map_err(external)?,
+        footer,
+        host: Some(Arc::new(Host::new(host, view_schema))),
+    }))
+}
+
+/// The files of a table that are known to be plain.
+///
+/// Each plan asks about every file. The session's cache may be too small for all their footers, and
+/// DataFusion would not fetch those again to plan a scan of plain files.
+#[derive(Debug, Default)]
+pub(super) struct PlainFiles(Mutex<HashMap<Path, ObjectMeta>>);
+
+impl PlainFiles {
+    pub(super) fn contains(&self, object: &ObjectMeta) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&object.location) == Some(object)
+    }
+
+    pub(super) fn insert(&self, object: &ObjectMeta) {
+        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        files.insert(object.location.clone(), object.clone());
+    }
+}

@@ -1,0 +1,14 @@
+//! Parquet tables whose files may have embedded Fletch chunks.
+
+mod files;
+mod format;
+mod mixed;
+mod ordinary;
+mod route;
+mod terms;
+mod write;
+
+pub(crate) use files::{Host, cache_key, fetch_embedded};
+pub use format::FletchParquetFormat;
+pub(crate) use format::ParquetFactory;
+pub(crate) use mixed::open;

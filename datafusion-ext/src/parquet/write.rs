@@ -1,0 +1,101 @@
+//! Plans `COPY TO` and `INSERT INTO` for dual and compact files.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{not_impl_err, plan_err};
+use datafusion::datasource::file_format::write::get_writer_schema;
+use datafusion::datasource::physical_plan::FileSinkConfig;
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::error::Result;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::parquet::file::metadata::SortingColumn;
+use datafusion::parquet::file::properties::WriterPropertiesBuilder;
+use datafusion::physical_expr::LexRequirement;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::ExecutionPlan;
+use fletch_codec::parquet::{Mode, ParquetOptions};
+
+use super::FletchParquetFormat;
+use crate::options::{Options, column_name, parse};
+use crate::sink::{FletchSink, Target};
+
+/// The options `fletch.mode` and `fletch.columns`.
+#[derive(Debug, Default)]
+pub(super) struct Embedding {
+    /// `None` for plain files, which DataFusion writes itself.
+    pub(super) mode: Option<Mode>,
+    columns: Option<Vec<String>>,
+}
+
+impl Embedding {
+    /// The keys have lost their prefix `fletch.`.
+    pub(super) fn parse(mut pairs: HashMap<String, String>) -> Result<(Self, Options)> {
+        let mode = pairs.remove("mode").map(|mode| parse("fletch.mode", &mode)).transpose()?;
+        let mode = mode.filter(|&mode| mode != Mode::Plain);
+        let columns = pairs.remove("columns");
+        let options = Options::parse(&pairs).map_err(|error| {
+            error.context(
+                "Parquet takes fletch.mode, fletch.columns, and Fletch's options after \"fletch.\"",
+            )
+        })?;
+        let mut for_writing =
+            pairs.keys().map(String::as_str).filter(|&key| key != "pushdown_filters");
+        if let (None, Some(key)) =
+            (mode, for_writing.next().or(columns.as_ref().map(|_| "columns")))
+        {
+            return plan_err!("option fletch.{key} needs 'fletch.mode' 'dual' or 'compact'");
+        }
+        let columns =
+            columns.map(|names| names.split(',').map(|name| name.trim().to_owned()).collect());
+        Ok((Self { mode, columns }, options))
+    }
+}
+
+pub(super) fn plan(
+    format: &FletchParquetFormat,
+    mode: Mode,
+    input: Arc<dyn ExecutionPlan>,
+    config: FileSinkConfig,
+    order: Option<LexRequirement>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    if config.insert_op != InsertOp::Append {
+        return not_impl_err!("{} a table of Parquet files", config.insert_op);
+    }
+    let mut parquet = format.parquet.options().clone();
+    if parquet.crypto.file_encryption.is_some() || parquet.crypto.factory_id.is_some() {
+        return plan_err!("a {mode} file cannot be encrypted");
+    }
+    // The writer adds the Arrow schema itself.
+    parquet.global.skip_arrow_metadata = true;
+    let schema = get_writer_schema(&config);
+    let properties = WriterPropertiesBuilder::try_from(&parquet)?
+        .set_sorting_columns(order.as_ref().and_then(|order| sorting_columns(order, &schema)));
+
+    let mut options =
+        ParquetOptions::new(mode).with_write_options(format.fletch.options.for_writing(&schema)?);
+    if let Some(names) = &format.embedding.columns {
+        let names = names.iter().map(|name| match schema.column_with_name(name) {
+            Some(_) => Ok(name.clone()),
+            None => column_name("fletch.columns", &name.to_lowercase(), &schema),
+        });
+        options = options.with_columns(names.collect::<Result<Vec<_>>>()?);
+    }
+    let target = Target::Parquet(Box::new(properties.build()), options);
+    Ok(Arc::new(DataSinkExec::new(input, Arc::new(FletchSink::try_new(config, target)?), order)))
+}
+
+/// Parquet counts leaves, which are the columns only as far as the first nested one.
+fn sorting_columns(order: &LexRequirement, schema: &Schema) -> Option<Vec<SortingColumn>> {
+    let leaves = || schema.fields().iter().take_while(|field| !field.data_type().is_nested());
+    let columns = order.iter().map_while(|key| {
+        let (name, options) = (key.expr.downcast_ref::<Column>()?.name(), key.options?);
+        Some(SortingColumn {
+            column_idx: leaves().position(|field| field.name() == name)? as i32,
+            descending: options.descending,
+            nulls_first: options.nulls_first,
+        })
+    });
+    Some(columns.collect::<Vec<_>>()).filter(|columns| !columns.is_empty())
+}
