@@ -7,7 +7,7 @@ use chrono::Timelike;
 use super::CsvOptions;
 use super::arrays::{Reading, parse_bool};
 use super::dates::{Dates, parse_time};
-use super::numbers::{Mark, Numbers};
+use super::numbers::{Mark, Numbers, is_amount};
 use super::rows::Row;
 use super::tally::{Example, Place, Tally};
 use crate::terminal::warn;
@@ -16,12 +16,13 @@ pub(super) struct Evidence<'a> {
     pub(super) name: String,
     /// The type that the user asks for.
     pub(super) declared: Option<DataType>,
-    pub(super) has_values: bool,
     options: &'a CsvOptions,
     separator: u8,
+    first: Option<Example>,
     bools: Tally,
     point: Numbers,
     comma: Numbers,
+    amounts: Tally,
     dates: Dates<'a>,
     times: Tally,
     has_nanoseconds: bool,
@@ -35,18 +36,23 @@ impl<'a> Evidence<'a> {
         Self {
             name,
             declared: None,
-            has_values: false,
             options,
             separator,
             bools: Tally::default(),
             point: Numbers::default(),
             comma: Numbers::default(),
+            first: None,
+            amounts: Tally::default(),
             dates: Dates::new(options.date_format.as_ref()),
             times: Tally::default(),
             has_nanoseconds: false,
             empty_string: None,
             has_unquoted: false,
         }
+    }
+
+    pub(super) fn has_values(&self) -> bool {
+        self.first.is_some()
     }
 
     /// Looks at field `index` of each row.
@@ -64,11 +70,12 @@ impl<'a> Evidence<'a> {
                 }
                 continue;
             };
-            self.has_values = true;
+            self.first.get_or_insert_with(|| place.example(text));
             self.has_unquoted |= !cell.quoted;
             self.bools.attempt(text, place, || parse_bool(text));
             self.point.observe(text, Mark::Point, place);
             self.comma.observe(text, Mark::Comma, place);
+            self.amounts.attempt(text, place, || is_amount(text).then_some(()));
             self.dates.observe(text, place);
             // Without seconds, it may as well be a score or a duration.
             let time = || parse_time(text).filter(|_| text.matches(':').count() == 2);
@@ -131,6 +138,13 @@ impl<'a> Evidence<'a> {
         }
         if numbers.tally.all_fit() {
             return Ok(self.infer_number(numbers, mark, usual));
+        }
+        if let Some(example) = self.first.as_ref().filter(|_| self.amounts.all_fit()) {
+            warn!(
+                "{example} has a unit, so the column is text, and sorts as text. --type {}=text \
+                 accepts it as it is",
+                self.name
+            );
         }
         let kinds = [
             (&numbers.tally, "a number"),

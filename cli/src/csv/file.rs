@@ -69,7 +69,7 @@ pub(crate) fn survey(
         for (index, position) in positions.into_iter().enumerate() {
             let (evidence, reading) = (&table.columns[position], &readings[position]);
             // A separator at the end of each line makes no column.
-            if evidence.has_values || !layout.unnamed[index] {
+            if evidence.has_values() || !layout.unnamed[index] {
                 fields.push(Field::new(&evidence.name, reading.data_type.clone(), true));
                 columns.push((index, reading.clone()));
             }

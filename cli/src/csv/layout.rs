@@ -155,7 +155,12 @@ fn check_header(file: &TableFile, rows: &[Row]) -> Result<()> {
         Some(header) => most > 0 && (first.len() < header.len() || !mostly_full(&first)),
         None => !mostly_full(&first) && (most > 2 || first.len() < most),
     };
-    if is_title && let Some(header) = header.or(rows.iter().find(mostly_full)) {
+    // One row with too many fields is a fault in that row.
+    let rows_like = |like: &Row| rows.iter().filter(|row| row.len() == like.len()).count();
+    if is_title
+        && let Some(header) = header.or(rows.iter().find(mostly_full))
+        && (header.len() == first.len() || rows_like(header) > rows_like(first))
+    {
         bail!(
             "line {} ({}) looks like a title, and line {} like the header. If so, pass \
              --skip-rows {}. If not, pass --skip-rows 0, or the right --separator",

@@ -106,6 +106,14 @@ impl<'a> Number<'a> {
     }
 }
 
+/// Whether it is a number with a currency or per cent sign.
+pub(super) fn is_amount(text: &str) -> bool {
+    let text = text.trim_start_matches('-');
+    let bare = text.trim_matches(['$', '€', '£', '¥', '₹', '%', ' ', '\u{a0}']);
+    bare != text
+        && [Mark::Point, Mark::Comma].into_iter().any(|mark| Number::parse(bare, mark).is_some())
+}
+
 /// What a column's values are like, if they are numbers with a certain mark.
 #[derive(Default)]
 pub(super) struct Numbers {

@@ -10,7 +10,10 @@ pub(super) fn wrap(error: Error) -> DataFusionError {
 }
 
 pub(super) fn unwrap(error: DataFusionError) -> Error {
-    anyhow!(message(&error))
+    let text = message(&error);
+    // Before this stands a request to report the user's mistake as a bug in DataFusion.
+    let start = text.find("No function matches the given name").unwrap_or(0);
+    anyhow!("{}", &text[start..])
 }
 
 fn message(error: &DataFusionError) -> String {

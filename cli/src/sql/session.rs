@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::CacheManagerConfig;
@@ -69,7 +70,11 @@ impl Session {
         let plan = self.plan(statement)?;
         let (context, keys) = (&self.context, partition_guard::keys(&plan));
         let start = async {
-            let plan = context.execute_logical_plan(plan).await?.create_physical_plan().await?;
+            let (mut state, plan) = context.execute_logical_plan(plan).await?.into_parts();
+            if only_copies_rows(&plan)? {
+                state.config_mut().options_mut().execution.target_partitions = 1;
+            }
+            let plan = state.create_physical_plan(&plan).await?;
             let guard = |plan, key| partition_guard::guard(context, plan, key);
             execute_stream(keys.into_iter().try_fold(plan, guard)?, context.task_ctx())
         };
@@ -134,6 +139,20 @@ impl Session {
         names.sort();
         names
     }
+}
+
+/// Such a plan gains little from threads, and people expect its rows in the order of the files.
+fn only_copies_rows(plan: &LogicalPlan) -> Result<bool, DataFusionError> {
+    use LogicalPlan::*;
+    let visit = plan.apply_with_subqueries(|step| {
+        Ok(match step {
+            TableScan(_) | SubqueryAlias(_) | Projection(_) | Limit(_) | Copy(_) | Dml(_) => {
+                TreeNodeRecursion::Continue
+            }
+            _ => TreeNodeRecursion::Stop,
+        })
+    });
+    Ok(visit? == TreeNodeRecursion::Continue)
 }
 
 /// Makes `COPY t` a query, since DataFusion cannot partition a table whose name has a dot.

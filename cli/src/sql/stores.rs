@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use datafusion::execution::object_store::{
@@ -42,12 +41,8 @@ impl ObjectStoreRegistry for Stores {
 }
 
 fn connect(url: &Url) -> Result<Arc<dyn ObjectStore>> {
-    // Someone is waiting: give up within seconds, not the library's minutes.
-    let retry = RetryConfig {
-        max_retries: 4,
-        retry_timeout: Duration::from_secs(60),
-        ..Default::default()
-    };
+    // Someone is waiting: give up on a server that is down within seconds.
+    let retry = RetryConfig { max_retries: 4, ..RetryConfig::default() };
     let root = &url[..Position::BeforePath];
     match url.scheme() {
         "s3" => {
@@ -56,7 +51,10 @@ fn connect(url: &Url) -> Result<Arc<dyn ObjectStore>> {
             Ok(Arc::new(builder.with_url(root).with_retry(retry).build()?))
         }
         "http" | "https" => {
-            let options = ClientOptions::new().with_allow_http(url.scheme() == "http");
+            // One request may have to bring a whole file, however long that takes.
+            let options = ClientOptions::new()
+                .with_allow_http(url.scheme() == "http")
+                .with_timeout_disabled();
             let builder = HttpBuilder::new().with_client_options(options);
             Ok(Arc::new(builder.with_url(root).with_retry(retry).build()?))
         }

@@ -100,6 +100,7 @@ fn two_separators_that_both_fit_are_not_guessed() {
 fn broken_rows_are_refused_with_their_line() {
     for (text, mentions) in [
         ("a,b\n\"two\nlines\",1\n\nx,2,3\ny,4\n", ["line 5", "3 fields"]),
+        ("a,b\nx,y\nno,quotes,here\n", ["line 3", "3 fields"]),
         ("a,b\r\nx,1\r\ny\r\nz,3\r\n", ["line 3", "1 field"]),
         ("a,b\nx,1\ny,\"open\nz,3\n", ["line 3", "--no-quotes"]),
         ("a,b\nx,1\n\"Hi\" she said,2\n", ["line 3", "--no-quotes"]),

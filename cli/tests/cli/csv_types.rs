@@ -60,7 +60,8 @@ fn each_column_gets_a_type_that_holds_its_values() {
 
 #[test]
 fn a_doubtful_column_stays_text_with_a_warning() {
-    let cases: [(&[&str], _, _, _); 8] = [
+    let cases: [(&[&str], _, _, _); 9] = [
+        (&["$1,234.50", "-$3"], "line 2", "--type x=text", ""),
         (&["1", "2", "n/a"], "line 4", "--null n/a", "Int64: 1 2 NULL"),
         (&["2024-02-28", "2024-02-30"], "line 3", "--null 2024-02-30", "Date32: 2024-02-28 NULL"),
         (&["13/01/2024", "01/13/2024"], "line 3", "--type x=text", "Utf8: 13/01/2024 01/13/2024"),

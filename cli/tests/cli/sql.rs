@@ -2,8 +2,10 @@
 
 use std::fs::File;
 
+use arrow::array::Int64Array;
+
 use crate::folder::{Folder, assert_mentions};
-use crate::tables::trips;
+use crate::tables::{column, trips};
 
 #[test]
 fn every_format_is_queried_and_written() {
@@ -28,6 +30,18 @@ fn the_default_functions_are_there() {
         Folder::new().sql(query, ""),
         ["0cc175b9c0f1b6a831c399e269772661,2,x,2.0,2024,61,1é,1"]
     );
+}
+
+#[test]
+fn a_query_that_only_copies_rows_keeps_their_order() {
+    let folder = Folder::new();
+    let part = |start| column("x", Int64Array::from_iter_values(start..start + 30_000));
+    for (name, start) in [("a", 0), ("b", 30_000), ("c", 60_000)] {
+        folder.write_table(&format!("in/{name}.arrows"), &[part(start)]);
+    }
+    folder.ok("convert in lake");
+    folder.ok("sql `SELECT x FROM 'lake/'` -o all.arrows");
+    assert!(folder.read("all.arrows") == column("x", Int64Array::from_iter_values(0..90_000)));
 }
 
 #[test]
@@ -124,6 +138,7 @@ fn mistakes_get_a_way_forward() {
         ("SELECT * FROM 'absent.fletch'", ["absent.fletch", "no such file"]),
         ("SELECT 1; SELEC 2", ["SELEC", "Line: 1"]),
         ("INSERT INTO trips SELECT * FROM trips", ["in.arrows", "folder"]),
+        ("SELECT sum(city) FROM trips", ["error: No function matches", "sum(Utf8)"]),
         (" ; ", ["query", "empty"]),
     ] {
         folder.fails(&format!("sql `{query}` --table trips=in.arrows"), 1, &mentions);
