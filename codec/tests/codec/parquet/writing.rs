@@ -5,13 +5,17 @@ use std::io;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int8Type};
-use arrow_array::{Date64Array, DictionaryArray, IntervalMonthDayNanoArray, new_null_array};
+use arrow_array::{
+    BinaryArray, Date64Array, DictionaryArray, IntervalMonthDayNanoArray, new_null_array,
+};
 use arrow_schema::{DataType, Schema};
 use fletch_codec::parquet::KEY;
 use fletch_codec::{Encoding, Error};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::{KeyValue, ParquetMetaData, SortingColumn};
+use rand::rngs::SmallRng;
+use rand::{RngCore, SeedableRng};
 
 use super::*;
 use crate::batch_of;
@@ -53,6 +57,33 @@ fn a_limit_on_bytes_ends_the_row_groups_of_a_compact_file() {
     let properties = WriterProperties::builder().set_max_row_group_bytes(Some(4000));
     let file = open(&try_write(&table(), properties, options(Mode::Compact)).unwrap());
     assert_eq!(row_groups(file.metadata()), [1024, 1024, 1024, 1024, 904]);
+}
+
+#[test]
+fn chunks_leave_memory_a_stripe_at_a_time() {
+    let mut noise = vec![0; 4 << 20];
+    SmallRng::seed_from_u64(1).fill_bytes(&mut noise);
+    let batch = batch_of(Arc::new(BinaryArray::from_iter_values(noise.chunks(4096))));
+    for mode in [Mode::Dual, Mode::Compact] {
+        let plain = WriteOptions::default().with_encoding("x", Encoding::Plain);
+        let options = ParquetOptions::new(mode).with_write_options(plain.with_row_group_rows(1024));
+        let properties = WriterProperties::builder().set_dictionary_enabled(false);
+        let properties = Some(properties.set_max_row_group_row_count(Some(9 * 1024)).build());
+        let mut writer =
+            ParquetWriter::try_new_with_options(Vec::new(), batch.schema(), properties, options)
+                .unwrap();
+        for _ in 0..8 {
+            assert!(writer.bytes_written() <= 128);
+            writer.write(&batch).unwrap();
+        }
+        assert!(writer.bytes_written() > 32 << 20);
+        (0..2).for_each(|_| writer.write(&batch).unwrap());
+        assert!(writer.memory_size() < 16 << 20);
+
+        let file = open(&writer.into_inner().unwrap().into());
+        file.verify().unwrap();
+        assert_eq!((file.mode(), file.slice(9 * 1024, 1024).unwrap()), (mode, batch.clone()));
+    }
 }
 
 #[test]
