@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::{self, Write};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::runtime::Builder;
@@ -64,8 +65,8 @@ impl Sql {
             let _entered = runtime.enter();
             self.execute(&Session::new(runtime.handle().clone(), &self.csv)?, &text, out)
         });
-        // Scans that were cut short need not finish.
-        runtime.shutdown_background();
+        // Scans that were cut short need not finish, but should remove their temporary files.
+        runtime.shutdown_timeout(Duration::from_secs(2));
         outcome
     }
 

@@ -16,6 +16,15 @@ pub(super) fn unwrap(error: DataFusionError) -> Error {
     anyhow!("{}", &text[start..])
 }
 
+/// DataFusion's Parquet scan does not say which file is damaged, so the tables are named.
+pub(super) fn in_parquet(error: DataFusionError, paths: &[String]) -> Error {
+    let error = unwrap(error);
+    let text = error.to_string();
+    let is_unnamed =
+        ["Parquet error", "Arrow error: Parquet"].iter().any(|by| text.starts_with(by));
+    if is_unnamed && !paths.is_empty() { error.context(paths.join(" or ")) } else { error }
+}
+
 fn message(error: &DataFusionError) -> String {
     use DataFusionError::*;
     match error {

@@ -7,6 +7,7 @@ mod errors;
 mod location;
 mod partition_guard;
 mod partitions;
+mod plans;
 mod session;
 mod stores;
 mod stream_format;

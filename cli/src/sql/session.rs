@@ -1,13 +1,11 @@
 //! Runs statements, for a caller that is not async.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::CacheManagerConfig;
@@ -15,15 +13,13 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion::sql::parser::{CopyToSource, DFParser, Statement};
-use datafusion::sql::sqlparser::ast::visit_relations_mut;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::parser::{DFParser, Statement};
 use futures::StreamExt;
 use tokio::runtime::Handle;
 
-use super::errors::unwrap;
+use super::errors::{in_parquet, unwrap};
 use super::location::Location;
+use super::plans::{only_copies_rows, parquet_paths, select_all};
 use super::stores::{Staged, Stores};
 use super::table::FileTable;
 use super::{partition_guard, stream_format};
@@ -69,6 +65,7 @@ impl Session {
     pub(crate) fn execute(&self, statement: Statement) -> Result<(SchemaRef, Batches)> {
         let plan = self.plan(statement)?;
         let (context, keys) = (&self.context, partition_guard::keys(&plan));
+        let paths = parquet_paths(&plan)?;
         let start = async {
             let (mut state, plan) = context.execute_logical_plan(plan).await?.into_parts();
             if only_copies_rows(&plan)? {
@@ -80,7 +77,8 @@ impl Session {
         };
         let mut stream = self.runtime.block_on(start).map_err(unwrap)?;
         let (schema, runtime) = (stream.schema(), self.runtime.clone());
-        let next = move || Some(runtime.block_on(stream.next())?.map_err(unwrap));
+        let next =
+            move || Some(runtime.block_on(stream.next())?.map_err(|e| in_parquet(e, &paths)));
         Ok((schema, Box::new(std::iter::from_fn(next))))
     }
 
@@ -139,34 +137,6 @@ impl Session {
         names.sort();
         names
     }
-}
-
-/// Such a plan gains little from threads, and people expect its rows in the order of the files.
-fn only_copies_rows(plan: &LogicalPlan) -> Result<bool, DataFusionError> {
-    use LogicalPlan::*;
-    let visit = plan.apply_with_subqueries(|step| {
-        Ok(match step {
-            TableScan(_) | SubqueryAlias(_) | Projection(_) | Limit(_) | Copy(_) | Dml(_) => {
-                TreeNodeRecursion::Continue
-            }
-            _ => TreeNodeRecursion::Stop,
-        })
-    });
-    Ok(visit? == TreeNodeRecursion::Continue)
-}
-
-/// Makes `COPY t` a query, since DataFusion cannot partition a table whose name has a dot.
-fn select_all(source: &mut CopyToSource) -> Result<()> {
-    if let CopyToSource::Relation(table) = source {
-        let mut query =
-            Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t")?.parse_query()?;
-        let _ = visit_relations_mut(&mut query, |name| {
-            name.clone_from(table);
-            ControlFlow::<()>::Continue(())
-        });
-        *source = CopyToSource::Query(query);
-    }
-    Ok(())
 }
 
 fn with_table_names(error: DataFusionError, known: &[String]) -> anyhow::Error {

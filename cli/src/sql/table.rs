@@ -35,10 +35,10 @@ use crate::files::Format;
 #[derive(Debug)]
 pub(super) struct FileTable {
     /// As the user wrote it.
-    path: String,
+    pub(super) path: String,
     location: Location,
     store: Arc<dyn ObjectStore>,
-    format: Format,
+    pub(super) format: Format,
     file_format: Arc<dyn FileFormat>,
     schema: TableSchema,
     /// Whether some partitions are also columns of the files, whose values then count.

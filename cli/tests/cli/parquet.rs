@@ -72,6 +72,16 @@ fn damage_to_embedded_chunks_is_reported() {
 }
 
 #[test]
+fn a_query_names_the_plain_file_that_is_damaged() {
+    let folder = Folder::with(&[trips()]);
+    folder.ok("convert in.arrows t.parquet");
+    let mut bytes = folder.bytes("t.parquet");
+    bytes[4..64].fill(0xff);
+    folder.write("t.parquet", bytes);
+    folder.fails("sql `SELECT sum(id) FROM 't.parquet'`", 1, &["t.parquet"]);
+}
+
+#[test]
 fn parquet_output_never_claims_what_it_cannot_hold() {
     let mut union = UnionBuilder::new_dense();
     union.append::<Int32Type>("n", 1).unwrap();
