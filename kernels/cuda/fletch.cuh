@@ -18,7 +18,7 @@
 
 namespace fletch {
 
-constexpr u32 VIEW_VERSION = 1;
+constexpr u32 VIEW_VERSION = 2;
 
 // A fixed-width column. The first four fields are for you to read.
 struct ColumnView {

@@ -20,6 +20,7 @@ enum Fault : u32 {
   BAD_UTF8,
   BAD_INDEX,
   BAD_VIEW,
+  BAD_BLOCK,
   TOO_WIDE,
 };
 
@@ -95,7 +96,7 @@ struct Rows {
 
 // `KEYS` are those of an Arrow dictionary: checked against `table_len`, and renumbered by `table`
 // if there is one.
-enum Map : u32 { NO_MAP, ORDERED, DICTIONARY, ALP, ALP_RD, KEYS };
+enum Map : u32 { NO_MAP, ORDERED, DICTIONARY, ALP, ALP_RD, QUANTIZED, KEYS };
 
 struct alignas(32) ValuesChunk {
   Ints ints;
@@ -106,12 +107,13 @@ struct alignas(32) ValuesChunk {
   u16 stored, widen;
   const void* table;
   u32 table_len, shift;
-  double up, down;  // ALP's 10^f and 10^-e.
+  double up, down;  // ALP's 10^f and 10^-e. `up` is also the step of quantized values.
   Patches patches;
   u16 left[16];
   // Most of what decoding reads, for prefetching.
   const u8* bulk;
-  u64 bulk_len, padding[2];
+  u64 bulk_len;
+  u64 special, padding;
 };
 
 struct alignas(16) MaskChunk {
@@ -140,6 +142,19 @@ struct alignas(16) StringsChunk {
   u64 padding;
 };
 
+// A stream in LC blocks, of `rows.count` values.
+struct alignas(16) BlocksChunk {
+  Rows rows;
+  const u8* packed;
+  const u32* ends;
+  const u8* skipped;
+  u32 packed_bytes;
+  u16 stored, widen;  // As in `ValuesChunk`.
+  // Its number among the pipelines of the chunks, from 1. A chunk that is not in blocks has 0.
+  u32 pipeline, padding[3];
+};
+
+static_assert(sizeof(BlocksChunk) == 64, "see descriptor.rs");
 static_assert(sizeof(Stream) == 120 && sizeof(ValuesChunk) == 448, "see descriptor.rs");
 static_assert(sizeof(MaskChunk) == 176 && sizeof(StringsChunk) == 496, "see descriptor.rs");
 

@@ -1,8 +1,8 @@
 // Fixed-width values: integers, through a map, under patches.
 #pragma once
 
-#include "alp.cuh"
 #include "ints.cuh"
+#include "quantized.cuh"
 
 namespace fletch {
 
@@ -44,6 +44,11 @@ FLETCH_FN void apply_map(const ValuesChunk& chunk, u32 map, const Code (&codes)[
         const double up = chunk.up, down = chunk.down;
 #pragma unroll
         for (int k = 0; k < N; k++) values[k] = alp_value(values[k], up, down);
+      } else if (map == QUANTIZED) {
+        const double step = chunk.up;
+        const T special = chunk.special;
+#pragma unroll
+        for (int k = 0; k < N; k++) values[k] = quantized_value(values[k], step, special);
       } else {
 #pragma unroll
         for (int k = 0; k < N; k++) {
@@ -98,7 +103,7 @@ FLETCH_FN void walk_tile(const ValuesChunk& chunk, u32 map, u32 tile, u32 len, S
   using S = Step<T, V>;
   IntsCursor<Code, V, (FEATURES & SPREADS) != 0> ints(chunk.ints, tile, len, scratch, fault);
   const bool patched = sizeof(Code) == sizeof(T) && (sizeof(T) == 4 || sizeof(T) == 8) &&
-                       (map == ALP || map == ALP_RD) && chunk.patches.count;
+                       map >= ALP && chunk.patches.count;
   PatchCursor<T> patches;
   if (patched) patches.open(chunk.patches, T(1), tile, len, fault);
 #pragma unroll 1

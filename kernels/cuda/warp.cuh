@@ -68,6 +68,8 @@ FLETCH_FN void atomic_xor(u32* at, u32 x) { atomicXor(at, x); }
 FLETCH_FN void atomic_add(u32* at, u32 x) { atomicAdd(at, x); }
 FLETCH_FN void atomic_max(u32* at, u32 x) { atomicMax(at, x); }
 FLETCH_FN double multiply_unfused(double a, double b) { return __dmul_rn(a, b); }
+FLETCH_FN double magnitude(double x) { return fabs(x); }
+FLETCH_FN float magnitude(float x) { return fabsf(x); }
 
 // Reads global memory that no thread of this launch writes.
 template <class T>
@@ -122,6 +124,8 @@ FLETCH_FN double multiply_unfused(double a, double b) { return __nvvm_mul_rn_d(a
 
 #endif
 
+FLETCH_FN double magnitude(double x) { return __builtin_fabs(x); }
+FLETCH_FN float magnitude(float x) { return __builtin_fabsf(x); }
 FLETCH_FN u32 count_ones(u32 x) { return __builtin_popcount(x); }
 FLETCH_FN u32 leading_zeros(u32 x) { return x ? __builtin_clz(x) : 32; }
 FLETCH_FN u32 funnel_right(u32 low, u32 high, u32 by) { return (u64(high) << 32 | low) >> by % 32; }
@@ -162,8 +166,73 @@ FLETCH_FN u32 warp_index() { return thread_index() / LANES; }
 FLETCH_FN u32 uniform_warp_index() { return shuffle_word(warp_index(), 0); }
 FLETCH_FN bool warp_any(bool vote) { return warp_ballot(vote) != 0; }
 
+FLETCH_FN u32 trailing_zeros(u32 x) { return count_ones(~x & (x - 1)); }
+
 // The lowest `bits` bits, for 0 to 32 or more.
 FLETCH_FN u32 low_bits(u32 bits) { return bits < 32 ? (1u << bits) - 1 : ~0u; }
+
+// The bits of `a` where `mask` is set, and those of `b` elsewhere. Compilers make two instructions
+// of the plain form if the mask is a constant.
+FLETCH_FN u32 select_bits(u32 mask, u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 800
+  asm("lop3.b32 %0, %1, %0, %2, 0xca;" : "+r"(a) : "r"(mask), "r"(b));
+  return a;
+#else
+  return (a & mask) | (b & ~mask);
+#endif
+}
+
+// `if (wanted) at = x` and `if (wanted) x = at`, for shared memory. Of those, the compiler would
+// make a branch around the access and its address.
+#if defined(FLETCH_NVIDIA_TOOLKIT) && __CUDA_ARCH__ >= 800
+#define FLETCH_IF(instruction) "{ .reg .pred p; setp.ne.u32 p, %2, 0; @p " instruction "; }"
+
+template <class T>
+FLETCH_FN void store_if(bool wanted, T& at, T x) {
+  const u32 to = __cvta_generic_to_shared(&at), p = wanted;
+  if constexpr (sizeof(T) == 8)
+    asm volatile(FLETCH_IF("st.shared.u64 [%1], %0")::"l"(x), "r"(to), "r"(p) : "memory");
+  else if constexpr (sizeof(T) == 4)
+    asm volatile(FLETCH_IF("st.shared.u32 [%1], %0")::"r"(x), "r"(to), "r"(p) : "memory");
+  else if constexpr (sizeof(T) == 2)
+    asm volatile(FLETCH_IF("st.shared.u16 [%1], %0")::"r"(u32(x)), "r"(to), "r"(p) : "memory");
+  else asm volatile(FLETCH_IF("st.shared.u8 [%1], %0")::"r"(u32(x)), "r"(to), "r"(p) : "memory");
+}
+
+// `x` has at least 32 bits.
+template <class T, class U>
+FLETCH_FN void load_if(bool wanted, const T& at, U& x) {
+  const u32 from = __cvta_generic_to_shared(&at), p = wanted;
+  if constexpr (sizeof(T) == 8)
+    asm volatile(FLETCH_IF("ld.shared.u64 %0, [%1]") : "+l"(x) : "r"(from), "r"(p) : "memory");
+  else if constexpr (sizeof(T) == 4)
+    asm volatile(FLETCH_IF("ld.shared.u32 %0, [%1]") : "+r"(x) : "r"(from), "r"(p) : "memory");
+  else if constexpr (sizeof(T) == 2)
+    asm volatile(FLETCH_IF("ld.shared.u16 %0, [%1]") : "+r"(x) : "r"(from), "r"(p) : "memory");
+  else asm volatile(FLETCH_IF("ld.shared.u8 %0, [%1]") : "+r"(x) : "r"(from), "r"(p) : "memory");
+}
+
+#undef FLETCH_IF
+#else
+template <class T>
+FLETCH_FN void store_if(bool wanted, T& at, T x) {
+  if (wanted) at = x;
+}
+
+template <class T, class U>
+FLETCH_FN void load_if(bool wanted, const T& at, U& x) {
+  if (wanted) x = at;
+}
+#endif
+
+// Hides from the compiler how `x` was made.
+FLETCH_FN void forget_origin(u32& x) {
+#if defined(__HIP__)
+  asm("" : "+v"(x));
+#else
+  asm("" : "+r"(x));
+#endif
+}
 
 // How many 32-bit planes a `T` has.
 template <class T>

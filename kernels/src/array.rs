@@ -118,6 +118,7 @@ pub struct DeviceBatch {
     pub(crate) schema: SchemaRef,
     pub(crate) columns: Vec<DeviceArray>,
     pub(crate) rows: usize,
+    pub(crate) inflated_on_host: Vec<usize>,
 }
 
 impl DeviceBatch {
@@ -134,6 +135,11 @@ impl DeviceBatch {
     /// The number of rows.
     pub fn num_rows(&self) -> usize {
         self.rows
+    }
+
+    /// Which of the columns were [`inflated_on_host`](crate::DeviceColumn::inflated_on_host).
+    pub fn inflated_on_host(&self) -> &[usize] {
+        &self.inflated_on_host
     }
 }
 

@@ -1,15 +1,18 @@
 //! Compressed columns that stay in device memory.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, FieldRef};
-use fletch_codec::CompressedColumn;
+use fletch_codec::layout::Node;
+use fletch_codec::{Chunk, CompressedColumn};
 
 use crate::decode::Decoder;
-use crate::descriptor::Segment;
-use crate::plan::{Blob, Part, Plan, Planner, needs_host, parts};
+use crate::descriptor::{PlainAddresses, Segment};
+use crate::inflate::{Inflated, has_zstd};
+use crate::plan::{Blob, Plan, Planner, needs_host, parts};
 use crate::status::Status;
+use crate::view::PlainCopy;
 use crate::{DeviceArray, DeviceBuffer, Gpu, Result};
 
 #[derive(Debug)]
@@ -17,6 +20,35 @@ pub(crate) enum Form {
     Planned(Box<Plan>),
     /// There is no kernel for the type.
     Decoded(DeviceArray),
+}
+
+/// A chunk on the device, with its checked header.
+pub(crate) struct Resident {
+    pub(crate) node: Node,
+    pub(crate) row_group: u32,
+    pub(crate) decoded_bytes: u64,
+    /// Kept if the CPU must inflate some of its streams.
+    pub(crate) on_host: Option<Chunk>,
+    address: u64,
+    len: usize,
+}
+
+impl Resident {
+    /// The chunk's segment has been uploaded to `address`.
+    pub(crate) fn new(chunk: &Chunk, row_group: usize, address: u64) -> Self {
+        Self {
+            node: chunk.node().clone(),
+            row_group: row_group as u32,
+            decoded_bytes: chunk.decoded_bytes(),
+            on_host: has_zstd(chunk.node()).then(|| chunk.clone()),
+            address,
+            len: chunk.bytes().len(),
+        }
+    }
+
+    pub(crate) fn segment<'a>(&self, inflated: &'a PlainAddresses) -> Segment<'a> {
+        Segment { address: self.address, len: self.len, inflated }
+    }
 }
 
 /// A compressed column on a GPU, ready for [`Gpu::decode`], [`Gpu::take`] and [`Gpu::view`].
@@ -31,6 +63,10 @@ pub struct DeviceColumn {
     bytes: DeviceBuffer,
     /// Whether `bytes` has the tables and a footer too, and not just the chunks.
     is_whole: bool,
+    inflated: DeviceBuffer,
+    inflated_on_host: bool,
+    /// Made for the first view, if the column has LC blocks.
+    pub(crate) plain_copy: Arc<Mutex<Option<PlainCopy>>>,
     pub(crate) blob: DeviceBuffer,
     pub(crate) form: Arc<Form>,
     pub(crate) status: Status,
@@ -45,22 +81,37 @@ pub(crate) fn origin(file: &str, field: &Field) -> String {
 }
 
 impl DeviceColumn {
-    /// The parts' segments must lie in `bytes`. `decode` gives the rows if the type has no kernel.
+    /// The chunks must lie in `bytes`. `decode` gives the rows if the type has no kernel.
     pub(crate) fn new(
         gpu: &Gpu,
         (file, field): (&str, &FieldRef),
         bytes: DeviceBuffer,
-        parts: &[Part],
+        chunks: &[Resident],
         decode: impl FnOnce() -> fletch_codec::Result<ArrayRef>,
     ) -> Result<Self> {
         let (mut planner, origin) = (Planner::new(gpu), origin(file, field));
-        let form = match needs_host(field.data_type()) {
+        let on_host = needs_host(field.data_type());
+        let chunks = if on_host { &[] } else { chunks };
+        let inflated =
+            Inflated::new(gpu, chunks, &mut planner.blob).map_err(|error| error.within(&origin))?;
+        let nodes = chunks
+            .iter()
+            .map(|chunk| (&chunk.node, chunk.segment(&inflated.addresses), chunk.row_group));
+        let form = match on_host {
             true => Form::Decoded(gpu.upload(&decode()?)?),
-            false => Form::Planned(Box::new(
-                planner.plan(field.data_type(), parts).map_err(|error| error.within(&origin))?,
-            )),
+            false => {
+                let plan = planner.plan(field.data_type(), &parts(nodes));
+                Form::Planned(Box::new(plan.map_err(|error| error.within(&origin))?))
+            }
         };
         let blob = planner.blob.upload(gpu)?;
+        let status = Status { word: blob.slice(Blob::DECODE_STATUS), origin: origin.into() };
+        if let Some(blocks) = &inflated.pending {
+            bytes.address_on(gpu)?;
+            // SAFETY: the blocks are the blob's, and it and their buffer were made on this stream.
+            unsafe { Decoder::new(gpu, &blob, &inflated.buffer) }.blocks(blocks, 0, 1)?;
+            status.check(gpu)?;
+        }
         Ok(Self {
             field: field.clone(),
             len: match &form {
@@ -70,7 +121,10 @@ impl DeviceColumn {
             decoded_size: planner.output.len,
             bytes,
             is_whole: false,
-            status: Status { word: blob.slice(Blob::DECODE_STATUS), origin: origin.into() },
+            inflated: inflated.buffer,
+            inflated_on_host: chunks.iter().any(|chunk| chunk.on_host.is_some()),
+            plain_copy: Arc::default(),
+            status,
             blob,
             form: Arc::new(form),
         })
@@ -107,6 +161,17 @@ impl DeviceColumn {
         self.bytes.len()
     }
 
+    /// The device memory that streams take which were inflated when the column was opened. Those are
+    /// all in zstd, and those in LC blocks that do not hold the column's values as they are.
+    pub fn inflated_size(&self) -> usize {
+        self.inflated.len()
+    }
+
+    /// Whether the CPU inflated some of them. That happens for zstd, which has no kernel.
+    pub fn inflated_on_host(&self) -> bool {
+        self.inflated_on_host
+    }
+
     /// The size of the buffer that [`Gpu::decode_into`] needs.
     pub fn decoded_size(&self) -> usize {
         self.decoded_size
@@ -121,6 +186,7 @@ impl DeviceColumn {
     /// Makes the column ready to be read on `gpu`'s stream, and returns the address of its blob.
     pub(crate) fn prepare(&self, gpu: &Gpu) -> Result<u64> {
         self.bytes.address_on(gpu)?;
+        self.inflated.address_on(gpu)?;
         self.blob.address_on(gpu)
     }
 }
@@ -141,19 +207,12 @@ impl Gpu {
     }
 
     fn resident(&self, column: &CompressedColumn, bytes: DeviceBuffer) -> Result<DeviceColumn> {
-        let chunks = column.chunks().iter().zip(0..);
-        let parts = parts(chunks.map(|(chunk, group)| {
-            (
-                chunk.node(),
-                Segment {
-                    address: bytes.address() + chunk.place().start,
-                    len: chunk.bytes().len(),
-                },
-                group,
-            )
-        }));
+        let resident = |(row_group, chunk): (usize, &Chunk)| {
+            Resident::new(chunk, row_group, bytes.address() + chunk.place().start)
+        };
+        let chunks: Vec<_> = column.chunks().iter().enumerate().map(resident).collect();
         let column =
-            DeviceColumn::new(self, ("", column.field()), bytes, &parts, || column.decode())?;
+            DeviceColumn::new(self, ("", column.field()), bytes, &chunks, || column.decode())?;
         Ok(DeviceColumn { is_whole: true, ..column })
     }
 

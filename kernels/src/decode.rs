@@ -3,8 +3,11 @@
 use arrow_schema::DataType;
 use bytemuck::{Pod, Zeroable};
 
-use crate::kernel::{DECODE_WARPS, Module};
-use crate::plan::{Blob, Body, Chunks, Lengths, Limb, Plan, RowLayout, Slot, Strings, ViewBuffer};
+use crate::kernel::{DECODE_WARPS, LC_WARPS};
+use crate::module::Module;
+use crate::plan::{
+    Blob, Blocks, Body, Chunks, Lengths, Limb, Plan, RowLayout, Slot, Strings, ViewBuffer,
+};
 use crate::{DeviceArray, DeviceBuffer, Gpu, Result};
 
 /// `Chunks` of `cuda/layout.cuh`.
@@ -24,6 +27,22 @@ struct DecodeEntries {
     work: Work,
     out: u64,
     pitch: u64,
+}
+
+/// `Target` of `cuda/lc/chunk.cuh`.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(crate) struct Target {
+    pub(crate) out: u64,
+    pub(crate) pitch: u32,
+    pub(crate) pipeline: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct DecodeLc {
+    work: Work,
+    target: Target,
 }
 
 #[repr(C)]
@@ -92,13 +111,25 @@ impl<'a> Decoder<'a> {
         Ok(array)
     }
 
+    /// Launches a warp for each tile.
     fn launch<A: Pod>(
         &self,
         kernel: (Module, &'static str),
         chunks: Chunks,
         arguments: impl FnOnce(Work) -> A,
     ) -> Result<()> {
-        let blocks_per_chunk = chunks.tiles.div_ceil(DECODE_WARPS).next_power_of_two();
+        let shape = (chunks.tiles.div_ceil(DECODE_WARPS), DECODE_WARPS);
+        self.launch_blocks(kernel, chunks, shape, arguments)
+    }
+
+    fn launch_blocks<A: Pod>(
+        &self,
+        kernel: (Module, &'static str),
+        chunks: Chunks,
+        (blocks_per_chunk, warps): (usize, usize),
+        arguments: impl FnOnce(Work) -> A,
+    ) -> Result<()> {
+        let blocks_per_chunk = blocks_per_chunk.next_power_of_two();
         let work = Work {
             chunks: self.blob.address() + chunks.offset as u64,
             status: self.blob.address() + Blob::DECODE_STATUS.start as u64,
@@ -108,11 +139,7 @@ impl<'a> Decoder<'a> {
         // SAFETY: each caller below pairs a kernel with its struct. The plan sized every slot for
         // its chunks, and `new` was promised the rest.
         unsafe {
-            self.gpu.launch(
-                kernel,
-                (chunks.count * blocks_per_chunk, DECODE_WARPS),
-                arguments(work),
-            )
+            self.gpu.launch(kernel, (chunks.count * blocks_per_chunk, warps), arguments(work))
         }
     }
 
@@ -138,8 +165,22 @@ impl<'a> Decoder<'a> {
                 let kernel = (Module::DecodeValues(word, features), "decode_values");
                 self.launch(kernel, limb.chunks, |work| DecodeEntries { work, out, pitch })?;
             }
+            if let Some(blocks) = &limb.blocks {
+                self.blocks(blocks, slot.start + limb.offset, pitch as u32)?;
+            }
         }
         Ok(buffer)
+    }
+
+    /// Decodes row 0 to `offset` of the output, and each next one `pitch` bytes further.
+    pub(crate) fn blocks(&self, blocks: &Blocks, offset: usize, pitch: u32) -> Result<()> {
+        let (out, shape) = (self.out.address() + offset as u64, (blocks.blocks, LC_WARPS));
+        for (&stages, pipeline) in blocks.pipelines.iter().zip(1..) {
+            let (kernel, target) =
+                ((Module::DecodeLc(stages), "decode_lc"), Target { out, pitch, pipeline });
+            self.launch_blocks(kernel, blocks.chunks, shape, |work| DecodeLc { work, target })?;
+        }
+        Ok(())
     }
 
     /// Decodes `bytes`, if any, and returns the offsets or views, and the sizes of a list view.

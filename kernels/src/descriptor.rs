@@ -1,6 +1,8 @@
 //! What the host knows of a chunk, as kernels see it. The twin of `cuda/layout.cuh`, which
 //! documents the fields.
 
+use std::collections::HashMap;
+
 use bytemuck::{Pod, Zeroable};
 use fletch_codec::layout::{self, Area, MaskForm, Reference, StreamForm, Width};
 
@@ -33,6 +35,13 @@ pub(crate) struct Stream {
     references: u64,
     firsts: u64,
     patches: Patches,
+}
+
+impl Stream {
+    /// `count` values of `size` bytes at `packed`, which is a multiple of 4.
+    pub(crate) fn plain(packed: u64, count: usize, size: usize) -> Self {
+        Self { packed, count: count as u32, width: 8 * size as u32, ..Self::default() }
+    }
 }
 
 #[repr(C)]
@@ -68,6 +77,7 @@ pub(crate) enum Map {
     Dictionary,
     Alp,
     AlpRd,
+    Quantized,
     Keys,
 }
 
@@ -87,7 +97,8 @@ pub(crate) struct ValuesChunk {
     pub(crate) left: [u16; 16],
     pub(crate) bulk: u64,
     pub(crate) bulk_len: u64,
-    pub(crate) padding: [u64; 2],
+    pub(crate) special: u64,
+    pub(crate) padding: u64,
 }
 
 #[repr(C)]
@@ -127,6 +138,21 @@ pub(crate) struct StringsChunk {
     pub(crate) padding: u64,
 }
 
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+pub(crate) struct BlocksChunk {
+    pub(crate) rows: Rows,
+    pub(crate) packed: u64,
+    pub(crate) ends: u64,
+    pub(crate) skipped: u64,
+    pub(crate) packed_bytes: u32,
+    pub(crate) stored: u16,
+    pub(crate) widen: u16,
+    pub(crate) pipeline: u32,
+    pub(crate) padding: [u32; 3],
+}
+
+const _: () = assert!(size_of::<BlocksChunk>() == 64);
 const _: () = assert!(size_of::<Stream>() == 120 && size_of::<ValuesChunk>() == 448);
 const _: () = assert!(size_of::<MaskChunk>() == 176 && size_of::<StringsChunk>() == 496);
 
@@ -135,7 +161,9 @@ pub(crate) trait Descriptor: Pod {
     fn rows(&self) -> Rows;
 
     /// The offsets of those of its fields that point to a table.
-    fn table_fields(&self) -> &'static [usize];
+    fn table_fields(&self) -> &'static [usize] {
+        &[]
+    }
 }
 
 impl Descriptor for ValuesChunk {
@@ -152,9 +180,11 @@ impl Descriptor for MaskChunk {
     fn rows(&self) -> Rows {
         self.rows
     }
+}
 
-    fn table_fields(&self) -> &'static [usize] {
-        &[]
+impl Descriptor for BlocksChunk {
+    fn rows(&self) -> Rows {
+        self.rows
     }
 }
 
@@ -173,16 +203,25 @@ fn wide(value: u128) -> Wide {
     [value as u64, (value >> 64) as u64]
 }
 
+/// Where inflated streams are, by their [`Segment::key`].
+pub(crate) type PlainAddresses = HashMap<u64, u64>;
+
 /// A chunk's segment on the device. Counts within a chunk fit a `u32`, by the format's limits.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Segment {
+pub(crate) struct Segment<'a> {
     pub(crate) address: u64,
     pub(crate) len: usize,
+    pub(crate) inflated: &'a PlainAddresses,
 }
 
-impl Segment {
+impl Segment<'_> {
     pub(crate) fn at(self, area: Area) -> u64 {
         self.address + area.offset as u64
+    }
+
+    /// Tells a stream in blocks from all others that have values.
+    pub(crate) fn key(self, blocks: &layout::Blocks) -> u64 {
+        self.at(blocks.ends)
     }
 
     pub(crate) fn patches(self, patches: Option<&layout::Patches>) -> Patches {
@@ -197,13 +236,13 @@ impl Segment {
 
     pub(crate) fn stream(self, stream: &layout::Stream) -> Stream {
         let bare = Stream { count: stream.len as u32, ..Stream::default() };
+        let plain = |packed| Stream::plain(packed, stream.len, stream.size);
         let packed = match &stream.form {
-            StreamForm::Plain(area) => {
-                return Stream { packed: self.at(*area), width: 8 * stream.size as u32, ..bare };
-            }
+            StreamForm::Plain(area) => return plain(self.at(*area)),
+            StreamForm::Blocks(_) if stream.len == 0 => return bare,
+            StreamForm::Blocks(blocks) => return plain(self.inflated[&self.key(blocks)]),
             StreamForm::Constant(value) => return Stream { reference: wide(*value), ..bare },
             StreamForm::Packed(packed) => packed,
-            StreamForm::Blocks(_) => todo!("blocks"),
         };
         let (width, starts) = match packed.width {
             Width::One(width) => (width as u32, 0),

@@ -88,7 +88,8 @@ impl Gpu {
     }
 
     /// A handle that needs no NVRTC: it loads `NAME.cubin` or `NAME.ptx` from `folder`, for each
-    /// name of [`kernel_sources`](crate::kernel_sources).
+    /// name of [`kernel_sources`](crate::kernel_sources) and
+    /// [`pipeline_sources`](crate::pipeline_sources).
     pub fn with_prebuilt_kernels(&self, folder: impl Into<PathBuf>) -> Self {
         let kernels = Arc::new(Kernels::prebuilt(folder.into()));
         Self { kernels, ..self.clone() }

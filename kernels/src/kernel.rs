@@ -1,4 +1,4 @@
-//! The kernels: their sources, their variants, and launching them.
+//! Loading and launching kernels.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -9,137 +9,21 @@ use cudarc::driver::{CudaFunction, CudaModule, result};
 use cudarc::nvrtc::Ptx;
 
 use crate::memory::lock;
+use crate::module::Module;
 use crate::{Error, Gpu, Result, compile};
-
-macro_rules! embed {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../cuda/", $name)))),*]
-    };
-}
-
-/// The path and the text of each CUDA file. Your own kernels include `fletch.cuh`.
-pub const HEADERS: &[(&str, &str)] = embed![
-    "alp.cuh",
-    "decode_mask.cu",
-    "decode_strings.cu",
-    "decode_values.cu",
-    "delta.cuh",
-    "encode.cu",
-    "encode/alp.cuh",
-    "encode/analyse.cuh",
-    "encode/crc.cuh",
-    "encode/job.cuh",
-    "encode/pack.cuh",
-    "encode/plan.cuh",
-    "encode/source.cuh",
-    "entries.cuh",
-    "fletch.cuh",
-    "indices.cuh",
-    "ints.cuh",
-    "layout.cuh",
-    "mask.cuh",
-    "onpair.cuh",
-    "pack.cuh",
-    "patch.cuh",
-    "stage.cuh",
-    "stream.cuh",
-    "strings.cuh",
-    "take_mask.cu",
-    "take_strings.cu",
-    "take_values.cu",
-    "text.cuh",
-    "tuning.cuh",
-    "values.cuh",
-    "warp.cuh",
-];
 
 /// Warps in a block, and blocks for a chunk, as in `cuda/tuning.cuh`.
 pub(crate) const DECODE_WARPS: usize = 4;
 pub(crate) const ENCODE_WARPS: usize = 2;
 pub(crate) const FRAME_WARPS: usize = 4;
 pub(crate) const RECOUNT_BLOCKS: usize = 8;
+pub(crate) const SEAL_BLOCKS: usize = 4;
 pub(crate) const TAKE_WARPS: usize = 4;
+pub(crate) const RANGE_WARPS: usize = 8;
+pub(crate) const LC_WARPS: usize = 8;
 
 pub(crate) const LANES: usize = 32;
 pub(crate) const TILE: usize = 1024;
-
-/// A stored value's bytes, and how many times larger it is in Arrow.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Word {
-    pub(crate) stored: usize,
-    pub(crate) widen: usize,
-}
-
-/// What a decoder handles beyond bare streams. Less takes fewer registers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Features {
-    Streams = 0,
-    Maps = 2,
-    MapsAndSpreads = 3,
-}
-
-/// One unit of compilation. Widths and stream options are run-time values, so a column needs one
-/// or two of these whatever its chunks hold.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Module {
-    DecodeValues(Word, Features),
-    DecodeMask,
-    DecodeStrings,
-    TakeValues { word: Word, flat: bool },
-    TakeMask,
-    TakeStrings,
-    Encode { word: Word, alp: bool },
-}
-
-impl Module {
-    fn all() -> Vec<Self> {
-        let mut all =
-            vec![Self::DecodeMask, Self::DecodeStrings, Self::TakeMask, Self::TakeStrings];
-        for (stored, widen) in [(1, 1), (2, 1), (4, 1), (8, 1), (8, 2), (8, 4), (16, 1), (16, 2)] {
-            let word = Word { stored, widen };
-            let features = [Features::Streams, Features::Maps, Features::MapsAndSpreads];
-            all.extend(features.map(|features| Self::DecodeValues(word, features)));
-            all.extend([false, true].map(|flat| Self::TakeValues { word, flat }));
-            all.push(Self::Encode { word, alp: false });
-            all.extend(
-                matches!((stored, widen), (4 | 8, 1)).then_some(Self::Encode { word, alp: true }),
-            );
-        }
-        all
-    }
-
-    /// Its name, and its source: some definitions, and a file to include.
-    fn source(self) -> (String, String) {
-        let (file, variant) = match self {
-            Self::DecodeValues(word, features) => {
-                ("decode_values", Some((word, "FEATURE_SET", features as u8)))
-            }
-            Self::DecodeMask => ("decode_mask", None),
-            Self::DecodeStrings => ("decode_strings", None),
-            Self::TakeValues { word, flat } => ("take_values", Some((word, "FLAT", flat.into()))),
-            Self::TakeMask => ("take_mask", None),
-            Self::TakeStrings => ("take_strings", None),
-            Self::Encode { word, alp } => ("encode", Some((word, "IS_ALP", alp.into()))),
-        };
-        let include = format!("#include \"{file}.cu\"\n");
-        let Some((Word { stored, widen }, option, value)) = variant else {
-            return (file.into(), include);
-        };
-        let bits = 8 * stored;
-        (
-            format!("{file}_u{bits}x{widen}_{value}"),
-            format!(
-                "#define VALUE u{bits}\n#define WIDEN {widen}\n#define {option} {value}\n{include}"
-            ),
-        )
-    }
-}
-
-/// The name and the source of everything that this crate ever compiles, for building it ahead of
-/// time or with another compiler. The sources include the [`HEADERS`].
-pub fn kernel_sources() -> Vec<(String, String)> {
-    Module::all().into_iter().map(Module::source).collect()
-}
 
 /// Each module has its own lock, so that threads compile different ones at once, and none twice.
 type Slot = Mutex<Option<Arc<CudaModule>>>;
@@ -226,20 +110,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_included_file_is_embedded() {
-        let sources = kernel_sources();
-        let texts =
-            HEADERS.iter().map(|header| header.1).chain(sources.iter().map(|source| &*source.1));
-        for included in texts.flat_map(str::lines).filter_map(|line| line.strip_prefix("#include "))
-        {
-            assert!(
-                HEADERS.iter().any(|header| header.0 == included.trim_matches('"')),
-                "{included}"
-            );
-        }
-    }
-
-    #[test]
     fn block_shapes_match_the_kernels() {
         let tuning = include_str!("../cuda/tuning.cuh");
         for (name, value) in [
@@ -247,7 +117,10 @@ mod tests {
             ("ENCODE_WARPS", ENCODE_WARPS),
             ("FRAME_WARPS", FRAME_WARPS),
             ("RECOUNT_BLOCKS", RECOUNT_BLOCKS),
+            ("SEAL_BLOCKS", SEAL_BLOCKS),
             ("TAKE_WARPS", TAKE_WARPS),
+            ("RANGE_WARPS", RANGE_WARPS),
+            ("LC_WARPS", LC_WARPS),
         ] {
             assert!(tuning.contains(&format!("int {name} = {value};")), "{name}");
         }

@@ -4,7 +4,9 @@ use arrow_schema::DataType;
 use bytemuck::{Pod, Zeroable};
 
 use crate::column::Form;
-use crate::kernel::{LANES, Module, TAKE_WARPS};
+use crate::decode::Target;
+use crate::kernel::{LANES, LC_WARPS, TAKE_WARPS};
+use crate::module::Module;
 use crate::plan::{Body, Chunks, Lengths, Limb, Plan, RowLayout, bitmap_size, too_many};
 use crate::status::Status;
 use crate::{DeviceArray, DeviceBuffer, DeviceColumn, Error, Gpu, Result};
@@ -41,6 +43,13 @@ struct TakeValues {
     take: Take,
     out: u64,
     pitch: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct TakeLc {
+    take: Take,
+    target: Target,
 }
 
 #[repr(C)]
@@ -161,10 +170,11 @@ impl Taker<'_> {
             chunk_shift: chunks.shift,
             ..self.take
         };
-        let blocks = self.len().div_ceil(TAKE_WARPS * LANES / threads);
+        let warps = TAKE_WARPS.max(threads / LANES);
+        let blocks = self.len().div_ceil(warps * LANES / threads);
         // SAFETY: each caller pairs a kernel with its struct, and with fresh buffers for `count`
         // outputs. The kernels check each index against `rows`, which the chunks cover.
-        unsafe { self.gpu.launch(kernel, (blocks, TAKE_WARPS), arguments(take)) }
+        unsafe { self.gpu.launch(kernel, (blocks, warps), arguments(take)) }
     }
 
     fn alloc(&self, entry_size: usize) -> Result<DeviceBuffer> {
@@ -234,9 +244,12 @@ impl Taker<'_> {
         };
         let pitch = width.expect("limbs are of fixed width") as u64;
         let values = self.alloc(pitch as usize)?;
-        if limbs.iter().all(|limb| limb.launches.is_empty()) && self.len() > 0 {
-            // The column has no chunks, so only null indices are in range. This checks them.
+        // Only `take_values` writes something for a null index.
+        if limbs.is_empty() || limbs.iter().any(|limb| limb.launches.is_empty()) {
             self.gpu.zero(&values)?;
+        }
+        if limbs.iter().all(|limb| limb.chunks.count == 0) {
+            // The column has no chunks, so only null indices are in range. This checks them.
             self.mask(Chunks { offset: 0, count: 0, tiles: 0, shift: 0 })?;
         }
         for limb in limbs {
@@ -244,6 +257,15 @@ impl Taker<'_> {
             for &(word, _) in &limb.launches {
                 let kernel = (Module::TakeValues { word, flat: limb.flat }, "take_values");
                 self.launch(kernel, limb.chunks, 1, |take| TakeValues { take, out, pitch })?;
+            }
+            let Some(blocks) = &limb.blocks else { continue };
+            for (&stages, pipeline) in blocks.pipelines.iter().zip(1..) {
+                let kernel = (Module::TakeLc(stages), "take_lc");
+                let target = Target { out, pitch: pitch as u32, pipeline };
+                self.launch(kernel, blocks.chunks, LC_WARPS * LANES, |take| TakeLc {
+                    take,
+                    target,
+                })?;
             }
         }
         Ok(values)

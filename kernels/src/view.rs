@@ -1,12 +1,16 @@
 //! Compressed columns as the caller's own kernels see them.
 
+use std::ops::Range;
+
 use arrow_schema::DataType;
 use cudarc::driver::DeviceRepr;
 
 use crate::column::Form;
-use crate::plan::{Blob, Body};
+use crate::descriptor::{Rows, Stream, ValuesChunk};
+use crate::memory::{Arena, lock};
+use crate::plan::{Blob, Body, Limb};
 use crate::status::Status;
-use crate::{DeviceColumn, Error, Gpu, Result};
+use crate::{DeviceBuffer, DeviceColumn, Error, Gpu, Result};
 
 /// A kernel's argument: the `ColumnView` of `fletch.cuh`, which documents how to read it.
 ///
@@ -30,7 +34,7 @@ unsafe impl DeviceRepr for ColumnView {}
 
 impl ColumnView {
     /// The header's `VIEW_VERSION`.
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 
     /// The number of chunks, by which a kernel that reads tiles is sized.
     pub fn chunk_count(&self) -> u32 {
@@ -38,9 +42,49 @@ impl ColumnView {
     }
 }
 
+/// A column's decoded values, and descriptors of them as plain streams.
+#[derive(Debug)]
+pub(crate) struct PlainCopy {
+    values: DeviceBuffer,
+    chunks: DeviceBuffer,
+}
+
+impl PlainCopy {
+    fn new(gpu: &Gpu, column: &DeviceColumn, rows: &[Rows], size: usize) -> Result<Self> {
+        let array = gpu.decode(column)?;
+        gpu.check(&array)?;
+        let values = array.buffers()[0].clone();
+        // A stream is read in aligned words, and a chunk of small values need not start at one.
+        let mut arena = Arena::default();
+        let places: Vec<_> =
+            rows.iter().map(|rows| arena.reserve(rows.count as usize * size)).collect();
+        let spaced = gpu.alloc(arena.len)?;
+        let describe = |(&rows, place): (&Rows, Range<usize>)| {
+            let start = rows.first as usize * size;
+            let to = spaced.slice(place);
+            gpu.copy(&values.slice(start..start + to.len()), &to)?;
+            let mut chunk =
+                ValuesChunk { rows, stored: size as u16, widen: 1, ..ValuesChunk::default() };
+            chunk.ints.stream = Stream::plain(to.address(), rows.count as usize, size);
+            Ok(chunk)
+        };
+        let chunks = rows.iter().zip(places).map(describe).collect::<Result<Vec<_>>>()?;
+        Ok(Self { chunks: gpu.upload_bytes(bytemuck::cast_slice(&chunks))?, values: spaced })
+    }
+
+    /// The address of the descriptors, for kernels on `gpu`'s stream.
+    fn address_on(&self, gpu: &Gpu) -> Result<u64> {
+        self.values.address_on(gpu)?;
+        self.chunks.address_on(gpu)
+    }
+}
+
 impl Gpu {
     /// A view for kernels on this stream. The column must be of an integer, float, date or time
     /// type, or a decimal of up to 128 bits.
+    ///
+    /// Neither a thread nor a warp can read an LC block. If the column has any, the first view waits
+    /// for it to be decoded, and the column keeps that copy.
     pub fn view(&self, column: &DeviceColumn) -> Result<ColumnView> {
         let data_type = column.data_type();
         let size = data_type
@@ -55,13 +99,23 @@ impl Gpu {
         };
         // A column without chunks has no limb.
         let (limb, blob) = (limbs.first(), column.prepare(self)?);
+        let chunks = match limb {
+            None => 0,
+            Some(Limb { blocks: Some(blocks), .. }) => match &mut *lock(&column.plain_copy) {
+                Some(copy) => copy.address_on(self)?,
+                empty => empty
+                    .insert(PlainCopy::new(self, column, &blocks.rows, size)?)
+                    .address_on(self)?,
+            },
+            Some(limb) => blob + limb.chunks.offset as u64,
+        };
         Ok(ColumnView {
             version: ColumnView::VERSION,
             value_size: size as u32,
             rows: plan.len as u64,
             chunk_count: plan.validity.count as u32,
             chunk_shift: plan.validity.shift,
-            chunks: limb.map_or(0, |limb| blob + limb.chunks.offset as u64),
+            chunks,
             validity: plan.bitmap.as_ref().map_or(0, |_| blob + plan.validity.offset as u64),
             status: blob + Blob::VIEW_STATUS.start as u64,
             flat: limb.is_some_and(|limb| limb.flat && limb.launches[0].0.widen == 1).into(),

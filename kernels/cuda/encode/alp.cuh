@@ -19,18 +19,32 @@ FLETCH_FN AlpFactors alp_factors(u32 e, u32 f) {
   return {power_of_ten(e), 1 / power_of_ten(f), power_of_ten(f), 1 / power_of_ten(e)};
 }
 
+// The integer nearest to a double, ties to even.
+class Nearest {
+ public:
+  FLETCH_FN explicit Nearest(double x) : in_range(magnitude(x) <= LIMIT), rounded_(x + MAGIC) {}
+
+  FLETCH_FN T integer() const { return T(bit_cast<u64>(rounded_) - bit_cast<u64>(double(MAGIC))); }
+  FLETCH_FN double whole() const { return rounded_ - MAGIC; }
+
+  const bool in_range;  // Otherwise those two mean nothing.
+
+ private:
+  // Adding this rounds a double below 2^51, and leaves the integer in the low bits.
+  static constexpr double MAGIC = 3ull << 51;
+  static constexpr double LIMIT = sizeof(T) == 4 ? (1ull << 31) - 1 : (1ull << 51) - 1;
+
+  const double rounded_;
+};
+
 // Finds the key of the nearest integer, and returns whether that turns back into `bits`.
 FLETCH_FN bool alp_key(const AlpFactors& by, T bits, T& key) {
-  // Adding this rounds a double below 2^51, and leaves the integer in the low bits.
-  constexpr double MAGIC = 3ull << 51;
-  constexpr double LIMIT = sizeof(T) == 4 ? (1ull << 31) - 1 : (1ull << 51) - 1;
   const double number = sizeof(T) == 4 ? bit_cast<float>(u32(bits)) : bit_cast<double>(u64(bits));
-  const double scaled = multiply_unfused(multiply_unfused(number, by.scale), by.unscale);
-  const double rounded = scaled + MAGIC;
-  key = T(bit_cast<u64>(rounded) - bit_cast<u64>(MAGIC)) ^ TOP_BIT;
-  const double back = multiply_unfused(multiply_unfused(rounded - MAGIC, by.up), by.down);
-  const T found = sizeof(T) == 4 ? bit_cast<u32>(float(back)) : bit_cast<u64>(back);
-  return (scaled <= LIMIT) & (scaled >= -LIMIT) & (found == bits);
+  const Nearest nearest(multiply_unfused(multiply_unfused(number, by.scale), by.unscale));
+  key = nearest.integer() ^ TOP_BIT;
+  const double back = multiply_unfused(multiply_unfused(nearest.whole(), by.up), by.down);
+  const T found = float_bits<T>(back);
+  return nearest.in_range & (found == bits);
 }
 
 // Picks the exponents that cost the fewest bits on a sample; of equals, the first by `e` and then

@@ -42,8 +42,9 @@ struct Extremes {
 
 struct TilePlan {
   Extremes keys;
-  // With patches, the keys at or above the chunk's fence. With ALP, the exceptions' bits.
+  // With patches, the keys at or above the chunk's fence. Under a map, its exceptions' bits.
   Extremes others;
+  T first;  // Of quantized values.
   u32 exceptions;
   u32 line, first_patch;
   bool misfit;  // A decimal needs more than `BITS`.
@@ -58,12 +59,17 @@ enum Progress : u32 {
 
 // Where the areas of a chunk stand in its segment.
 struct Places {
-  u32 head, line_starts, references, firsts, patch_starts, bitmap, packed, records;
+  u32 head, line_starts, references, firsts, patch_starts, ends, skipped, bitmap, packed, records;
 };
 
 // An integer is `x * scale * unscale`, and stands for itself times `up` times `down`.
 struct AlpFactors {
   double scale, unscale, up, down;
+};
+
+// As the CPU's. `fill` is NaN if there is none.
+struct Quantizer {
+  double step, inverse, limit, fill;
 };
 
 struct ChunkPlan {
@@ -74,10 +80,10 @@ struct ChunkPlan {
   u32 valid, e, f, width, lines, packed_bytes, patch_width, patch_count;
   u32 header_len, index_len;
   Places places;
-  u8 header[48];
+  u8 header[64];
 };
 
-static_assert(sizeof(TilePlan) <= 4 * sizeof(T) + 16 && sizeof(ChunkPlan) <= 224, "see encode.rs");
+static_assert(sizeof(TilePlan) <= 5 * sizeof(T) + 24 && sizeof(ChunkPlan) <= 256, "see job.rs");
 
 // What the host needs for the footer. A length of 0 asks for a wider stored type.
 struct Summary {
@@ -100,10 +106,13 @@ struct Encode {
   TilePlan* tiles;
   u16* wider;  // For each tile and width below BITS, how many numbers need more.
   Fill* fills;
+  u32* exceptions;
+  Vec<u32, 4>* parked;  // Room for the values, where packed bytes can wait for their place.
   Summary* summaries;
   const CrcTables* crc;
   u8* out;
   u32* status;
+  Quantizer quantizer;
   u32 options, map, is_signed;
   u32 is_decimal;  // Decimal128 and Decimal256 state their stored size.
   u32 width;       // `pack` checks any width that has not come from `analyse`.
@@ -114,6 +123,10 @@ struct Encode {
   }
 
   FLETCH_FN TilePlan* tiles_of(u32 chunk) const { return tiles + u64(chunk) * CHUNK_TILES; }
+
+  FLETCH_FN Vec<u32, 4>* parked_of(u32 chunk) const {
+    return parked + u64(chunk) * (CHUNK_ROWS * sizeof(T) / 16);
+  }
 
   // Turns a value, or a difference, into a key, whose unsigned order is the order that counts.
   FLETCH_FN T flip() const {

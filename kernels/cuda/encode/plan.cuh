@@ -3,7 +3,7 @@
 // The rules are those of the CPU's `tile/plan.rs`, so that both write the same bytes.
 #pragma once
 
-#include "encode/job.cuh"
+#include "encode/segment.cuh"
 #include "patch.cuh"
 
 namespace fletch {
@@ -24,83 +24,30 @@ FLETCH_FN u32 cheapest_width(const u16* wider, u32 tiles, u32 count, u32 patch_w
   return 255 - u8(warp_min(best));
 }
 
-// Writes a chunk's header, and gives its areas their places.
-class Builder {
- public:
-  FLETCH_FN explicit Builder(u8* header) : header_(header) {}
-
-  template <class U>
-  FLETCH_FN void put(U value) {
-#pragma unroll
-    for (u32 k = 0; k < sizeof(U); k++) header_[header_len++] = u8(value >> 8 * k);
-  }
-
-  FLETCH_FN u32 index(u32 len) { return claim(index_len, len, 16); }
-  FLETCH_FN u32 bulk(u32 len, u32 alignment = 16) { return claim(bulk_len, len, alignment); }
-
-  u32 header_len = 0, index_len = 0, bulk_len = 0;
-
- private:
-  static FLETCH_FN u32 claim(u32& end, u32 len, u32 alignment) {
-    end = round_up(end, alignment) + len;
-    return end - len;
-  }
-
-  u8* header_;
-};
-
-// Returns the length of the segment.
-FLETCH_FN u32 lay_out(const Encode& job, ChunkPlan& plan, u32 rows) {
-  const u32 options = job.options, tiles = tiles_in(rows);
-  const T flip = job.flip();
-  Builder out(plan.header);
-  Places at = {};
-  const u8 validity = plan.valid == rows ? ALL_ROWS : plan.valid == 0 ? NO_ROWS : BITMAP;
-  out.put(validity);
-  if (validity == BITMAP) at.bitmap = out.bulk((rows + 7) / 8);
-  if (job.is_decimal) out.put(u8(sizeof(T)));
-  out.put(u8(job.map));
-  if (IS_ALP) out.put(u16(plan.e | plan.f << 8));
+// The header of direct integers in a packed stream, up to its patches.
+FLETCH_FN void describe_stream(const Encode& job, const ChunkPlan& plan, u32 tiles, Builder& out) {
+  const u32 options = job.options;
   out.put(u8(DIRECT));
   out.put(u8(128 | options));
   if (options & WIDTH_BY_TILE) {
     out.put(plan.packed_bytes);
-    at.line_starts = out.index(4 * tiles + 4);
+    out.at.line_starts = out.index(4 * tiles + 4);
   } else {
     out.put(u8(plan.width));
   }
-  if (options & REFERENCE) out.put(T(plan.reference ^ flip));
-  if (options & REFERENCE_BY_TILE) at.references = out.index(tiles * sizeof(T));
-  if (options & DELTA) at.firsts = out.index(tiles * sizeof(T));
-  at.packed = out.bulk(plan.packed_bytes, options & ALIGNED ? 128 : 16);
-  if (IS_ALP || options & PATCHED) out.put(plan.patch_count);
-  if (plan.patch_count > 0) {
-    out.put(u8(plan.patch_width));
-    out.put(IS_ALP ? plan.patch_reference : T(plan.patch_reference ^ flip));
-    at.patch_starts = out.index(4 * tiles + 4);
-    at.records = out.bulk((plan.patch_count * (POSITION_BITS + plan.patch_width) + 7) / 8);
-  }
+  if (options & REFERENCE) out.put(T(plan.reference ^ job.flip()));
+  if (options & REFERENCE_BY_TILE) out.at.references = out.index(tiles * sizeof(T));
+  if (options & DELTA) out.at.firsts = out.index(tiles * sizeof(T));
+  out.at.packed = out.bulk(plan.packed_bytes, options & ALIGNED ? 128 : 16);
+}
 
-  // The checksums take room, and so can call for one more page and checksum.
-  u32 len = 0, head, index, bulk;
-  for (u32 tried = ~0u; tried != len;) {
-    tried = len;
-    head = round_up((len + 4095) / 4096 * 4, 16);
-    index = head + round_up(12 + out.header_len, 16);
-    bulk = round_up(index + out.index_len, 128);
-    len = bulk + round_up(out.bulk_len, 128);
-  }
-  plan.header_len = out.header_len;
-  plan.index_len = out.index_len;
-  plan.places = {head,
-                 index + at.line_starts,
-                 index + at.references,
-                 index + at.firsts,
-                 index + at.patch_starts,
-                 bulk + at.bitmap,
-                 bulk + at.packed,
-                 bulk + at.records};
-  return len;
+FLETCH_FN void describe_patches(const ChunkPlan& plan, T reference, u32 tiles, Builder& out) {
+  out.put(plan.patch_count);
+  if (plan.patch_count == 0) return;
+  out.put(u8(plan.patch_width));
+  out.put(reference);
+  out.at.patch_starts = out.index(4 * tiles + 4);
+  out.at.records = out.bulk((plan.patch_count * (POSITION_BITS + plan.patch_width) + 7) / 8);
 }
 
 FLETCH_FN u32 tile_width(const Encode& job, u32 chunk_width, const TilePlan& tile) {
@@ -129,7 +76,7 @@ FLETCH_FN Progress settle(const Encode& job, u32 chunk, ChunkPlan& plan) {
   const T guess = plan.reference;
   plan.reference = job.reference(keys, patched ? others.least : keys.least);
   if (patched && plan.reference != guess) return RECOUNT;
-  const Extremes& patches = IS_ALP ? others : keys;
+  const Extremes patches = patched ? keys : others;
   plan.patch_reference = patches.least;
   plan.patch_width = patches.width_from(patches.least);
   plan.width = patched ? cheapest_width(wider, count, rows - (job.options & DELTA ? count : 0),

@@ -98,7 +98,7 @@ FLETCH_FN u32 plan_fills(const Encode& job, u32 chunk) {
   u32 before = ~0u;
   for (u32 base = 0; base < words && before == ~0u; base += LANES) {
     const u32 word = word_at(base + lane());
-    before = warp_min(word ? 32 * (base + lane()) + count_ones(~word & (word - 1)) : ~0u);
+    before = warp_min(word ? 32 * (base + lane()) + trailing_zeros(word) : ~0u);
   }
   Fill* fills = job.fills + u64(chunk) * (CHUNK_ROWS / 32);
   u32 valid = 0;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::{Array, ArrayRef};
 use fletch_codec::Encoding;
-use fletch_codec::layout::{Delegate, ROW_GROUP_ROWS, suggest_scheme};
+use fletch_codec::layout::{Delegate, Quantizer, ROW_GROUP_ROWS, suggest_scheme};
 
 use super::Planned;
 use crate::memory::lock;
@@ -15,7 +15,8 @@ impl Gpu {
     /// For [`WriteOptions::with_delegate`](fletch_codec::WriteOptions::with_delegate).
     ///
     /// The GPU encodes the chunks that a [`Scheme`](crate::Scheme) fits: in the column's forced
-    /// encoding, or else in the scheme that suits a sample best. The writer encodes the others.
+    /// encoding, or else in the scheme that suits a sample best. Under an error bound that is always
+    /// `delta-aafl`. The writer encodes the others.
     pub fn delegate(&self) -> Arc<dyn Delegate> {
         Arc::new(Encoder { gpu: self.clone(), idle: Mutex::default() })
     }
@@ -29,12 +30,17 @@ struct Encoder {
 }
 
 impl Encoder {
-    fn segment(&self, pieces: &[ArrayRef], encoding: Encoding) -> Result<Vec<u8>> {
+    fn segment(
+        &self,
+        pieces: &[ArrayRef],
+        encoding: Encoding,
+        quantizer: Option<Quantizer>,
+    ) -> Result<Vec<u8>> {
         let pieces: Vec<&dyn Array> = pieces.iter().map(AsRef::as_ref).collect();
         let array = arrow_select::concat::concat(&pieces).map_err(Error::invalid)?;
         let idle = lock(&self.idle).pop();
         let gpu = idle.map_or_else(|| self.gpu.fork(), Ok)?;
-        let planned = Planned::new(&gpu, &gpu.upload(&array)?, encoding.into())?;
+        let planned = Planned::new(&gpu, &gpu.upload(&array)?, encoding.into(), quantizer)?;
         let out = gpu.alloc(planned.room)?;
         planned.write(&out)?;
         let segment = gpu.download_bytes(&out)?;
@@ -44,20 +50,24 @@ impl Encoder {
 }
 
 impl Delegate for Encoder {
-    fn encode(&self, pieces: &[ArrayRef], forced: Option<Encoding>, quantizer: Option<fletch_codec::layout::Quantizer>) -> io::Result<Option<Vec<u8>>> {
-        if quantizer.is_some() {
-            return Ok(None);
-        }
+    fn encode(
+        &self,
+        pieces: &[ArrayRef],
+        forced: Option<Encoding>,
+        quantizer: Option<Quantizer>,
+    ) -> io::Result<Option<Vec<u8>>> {
         let rows: usize = pieces.iter().map(|piece| piece.len()).sum();
-        let fits = (1..=ROW_GROUP_ROWS).contains(&rows) && pieces[0].data_type().is_primitive();
-        let Some(encoding) = fits.then(|| forced.or_else(|| suggest_scheme(pieces))).flatten()
-        else {
-            return Ok(None);
+        let encoding = match (forced, quantizer) {
+            _ if !(1..=ROW_GROUP_ROWS).contains(&rows) || !pieces[0].data_type().is_primitive() => {
+                None
+            }
+            (None | Some(Encoding::DeltaAafl), Some(_)) => Some(Encoding::DeltaAafl),
+            (Some(_), Some(_)) => None,
+            (forced, None) => forced.or_else(|| suggest_scheme(pieces)),
         };
-        match self.segment(pieces, encoding) {
-            Ok(segment) => Ok(Some(segment)),
+        match encoding.map(|encoding| self.segment(pieces, encoding, quantizer)).transpose() {
             Err(Error::Unsupported(_)) => Ok(None),
-            Err(error) => Err(io::Error::other(error)),
+            segment => segment.map_err(io::Error::other),
         }
     }
 }

@@ -3,20 +3,25 @@
 use arrow_schema::DataType;
 use bytemuck::{Pod, Zeroable};
 use fletch_codec::Encoding;
-use fletch_codec::layout::{ChunkSummary, ROW_GROUP_ROWS};
+use fletch_codec::layout::{ChunkSummary, Quantizer, ROW_GROUP_ROWS};
+use fletch_codec::lc::BLOCK;
 
 use super::{Scheme, Width};
 use crate::descriptor::Map;
-use crate::kernel::{ENCODE_WARPS, FRAME_WARPS, Module, RECOUNT_BLOCKS, TILE, Word};
+use crate::kernel::{ENCODE_WARPS, FRAME_WARPS, LC_WARPS, RECOUNT_BLOCKS, SEAL_BLOCKS, TILE};
 use crate::memory::Arena;
+use crate::module::{Method, Module, Word};
 use crate::status::Status;
 use crate::{DeviceArray, DeviceBuffer, Gpu, Result};
 
 const CHUNK_TILES: usize = ROW_GROUP_ROWS / TILE;
 const _: () = assert!(CHUNK_TILES == 128, "the kernels assume it");
 
+/// The blocks for a chunk, with a warp for each tile.
+const BY_TILE: usize = CHUNK_TILES / ENCODE_WARPS;
+
 /// The most that a `ChunkPlan` takes.
-const CHUNK_PLAN_SIZE: usize = 224;
+const CHUNK_PLAN_SIZE: usize = 256;
 
 const NO_WIDTH: u32 = u32::MAX;
 const GUESS_WIDTH: u32 = u32::MAX - 1;
@@ -33,10 +38,13 @@ struct Encode {
     tiles: u64,
     wider: u64,
     fills: u64,
+    exceptions: u64,
+    parked: u64,
     summaries: u64,
     crc: u64,
     out: u64,
     status: u64,
+    quantizer: [f64; 4],
     options: u32,
     map: u32,
     is_signed: u32,
@@ -45,9 +53,16 @@ struct Encode {
     is_retry: u32,
 }
 
+/// The address of an array's validity, or 0, and the bit of its first row. Kernels read whole words.
+pub(super) fn validity_words(gpu: &Gpu, array: &DeviceArray) -> Result<(u64, u64)> {
+    let bitmap = array.validity().map_or(Ok(0), |bitmap| bitmap.address_on(gpu))?;
+    Ok((bitmap - bitmap % 4, 8 * (bitmap % 4) + array.offset() as u64))
+}
+
 pub(super) struct Job<'a> {
     gpu: &'a Gpu,
-    module: Module,
+    word: Word,
+    method: Method,
     arguments: Encode,
     chunks: usize,
     patches: bool,
@@ -63,11 +78,18 @@ impl<'a> Job<'a> {
     pub(super) fn new(
         gpu: &'a Gpu,
         array: &DeviceArray,
-        scheme: Scheme,
+        (scheme, quantizer): (Scheme, Option<Quantizer>),
         word: Word,
         narrower: Option<&Self>,
     ) -> Result<Self> {
-        let (data_type, alp) = (array.data_type(), scheme.encoding == Encoding::Alp);
+        let data_type = array.data_type();
+        let (method, map) = match scheme.encoding {
+            _ if quantizer.is_some() => (Method::Quantized, Map::Quantized),
+            Encoding::Lc(pipeline) => (Method::Lc(pipeline), Map::None),
+            Encoding::Alp => (Method::Alp, Map::Alp),
+            _ if data_type.is_floating() => (Method::Scheme, Map::Ordered),
+            _ => (Method::Scheme, Map::None),
+        };
         let options =
             scheme.encoding.options().or(Encoding::Afor.options()).expect("afor is a scheme");
         let chunks = array.len().div_ceil(ROW_GROUP_ROWS);
@@ -75,9 +97,13 @@ impl<'a> Job<'a> {
 
         let mut arena = Arena::default();
         let plans = arena.reserve(chunks * CHUNK_PLAN_SIZE);
-        let tile_plans = arena.reserve(tiles * (4 * word.stored + 16));
+        let tile_plans = arena.reserve(tiles * (5 * word.stored + 24));
         let wider = arena.reserve(if options.patches { tiles * 8 * word.stored * 2 } else { 0 });
         let fills = arena.reserve(if array.validity().is_some() { tiles * 32 * 8 } else { 0 });
+        let exceptions = arena.reserve(if quantizer.is_some() { tiles * TILE / 8 } else { 0 });
+        let parks = matches!(method, Method::Quantized | Method::Lc(_));
+        let parked =
+            arena.reserve(if parks { array.len().next_multiple_of(TILE) * word.stored } else { 0 });
         let summaries = arena.reserve(chunks * 8);
         let status = arena.reserve(4);
         let scratch = gpu.alloc(arena.len)?;
@@ -86,22 +112,19 @@ impl<'a> Job<'a> {
 
         let status = Status { word: scratch.slice(status), origin: "".into() };
 
-        // The kernels read the bitmap in aligned words.
-        let bitmap = array.validity().map_or(Ok(0), |bitmap| bitmap.address_on(gpu))?;
-        let map = match (alp, data_type.is_floating()) {
-            (true, _) => Map::Alp,
-            (false, true) => Map::Ordered,
-            (false, false) => Map::None,
-        };
+        let (validity, validity_offset) = validity_words(gpu, array)?;
         let arguments = Encode {
             values: array.values_address(gpu, word.stored * word.widen)?,
-            validity: bitmap - bitmap % 4,
-            validity_offset: 8 * (bitmap % 4) + array.offset() as u64,
+            validity,
+            validity_offset,
             rows: array.len() as u64,
             chunks: scratch.address() + plans.start as u64,
             tiles: scratch.address() + tile_plans.start as u64,
             wider: scratch.address() + wider.start as u64,
             fills: scratch.address() + fills.start as u64,
+            exceptions: scratch.address() + exceptions.start as u64,
+            parked: scratch.address() + parked.start as u64,
+            quantizer: quantizer.map_or([0.0; 4], |by| [by.step, by.inverse, by.limit, by.fill]),
             summaries: summaries.address(),
             status: status.word.address(),
             crc: gpu.crc.address_on(gpu)?,
@@ -118,42 +141,40 @@ impl<'a> Job<'a> {
             is_retry: narrower.is_some().into(),
             ..Encode::default()
         };
-        let (module, patches) = (Module::Encode { word, alp }, options.patches);
-        Ok(Self {
-            gpu,
-            module,
-            arguments,
-            chunks,
-            patches,
-            summaries,
-            status,
-            _array: array.clone(),
+        let (patches, _array) = (options.patches, array.clone());
+        Ok(Self { gpu, word, method, arguments, chunks, patches, summaries, status, _array })
+    }
+
+    /// Launches each kernel with so many blocks for a chunk, of so many warps.
+    ///
+    /// # Safety
+    ///
+    /// If they write the output, `out` must be as [`write`](Self::write) asks.
+    unsafe fn launch(&self, kernels: &[(&'static str, usize, usize)], out: u64) -> Result<()> {
+        let (module, arguments) =
+            (Module::Encode(self.word, self.method), Encode { out, ..self.arguments });
+        kernels.iter().try_for_each(|&(name, blocks, warps)| {
+            // SAFETY: the array and the scratch memory are sized for these chunks.
+            unsafe { self.gpu.launch((module, name), (self.chunks * blocks, warps), arguments) }
         })
     }
 
     /// Queues the kernels that plan every chunk.
     pub(super) fn plan(&self) -> Result<()> {
-        let launch = |name, blocks_per_chunk: usize, warps| {
-            // SAFETY: the array and the scratch memory are sized for these chunks, and none of these
-            // kernels touches the output.
-            unsafe {
-                self.gpu.launch(
-                    (self.module, name),
-                    (self.chunks * blocks_per_chunk, warps),
-                    self.arguments,
-                )
+        let (prepare, plan) = (("encode_prepare", 1, 1), ("encode_plan", 1, 1));
+        let analyse = ("encode_analyse", BY_TILE, ENCODE_WARPS);
+        let kernels: &[_] = match self.method {
+            Method::Quantized => &[prepare, ("encode_quantize", BY_TILE, ENCODE_WARPS), plan],
+            Method::Lc(_) => {
+                let blocks = ROW_GROUP_ROWS * self.word.stored / BLOCK;
+                &[prepare, ("encode_blocks", blocks, LC_WARPS), plan]
             }
+            _ if self.arguments.width != NO_WIDTH => &[prepare],
+            _ if !self.patches => &[prepare, analyse, plan],
+            _ => &[prepare, analyse, plan, ("encode_recount", RECOUNT_BLOCKS, ENCODE_WARPS), plan],
         };
-        launch("encode_prepare", 1, 1)?;
-        if self.arguments.width == NO_WIDTH {
-            launch("encode_analyse", CHUNK_TILES / ENCODE_WARPS, ENCODE_WARPS)?;
-            launch("encode_plan", 1, 1)?;
-        }
-        if self.patches {
-            launch("encode_recount", RECOUNT_BLOCKS, ENCODE_WARPS)?;
-            launch("encode_plan", 1, 1)?;
-        }
-        Ok(())
+        // SAFETY: none of these touches the output.
+        unsafe { self.launch(kernels, 0) }
     }
 
     /// Waits on `gpu`'s stream for the plans. A chunk that does not fit the word has 0 bytes.
@@ -175,20 +196,16 @@ impl<'a> Job<'a> {
     ///
     /// Every chunk must have been planned. `out` must hold them all, and be 16-byte aligned.
     pub(super) unsafe fn write(&self, out: &DeviceBuffer) -> Result<()> {
-        let out = out.address_to_write(self.gpu)?;
-        let launch = |name, blocks_per_chunk: usize, warps| {
-            let arguments = Encode { out, ..self.arguments };
-            // SAFETY: as in `plan`, and the caller's promise.
-            unsafe {
-                self.gpu.launch(
-                    (self.module, name),
-                    (self.chunks * blocks_per_chunk, warps),
-                    arguments,
-                )
+        let frame = ("encode_frame", 1, FRAME_WARPS);
+        let kernels: &[_] = match self.method {
+            Method::Quantized | Method::Lc(_) => {
+                &[frame, ("encode_seal", SEAL_BLOCKS, FRAME_WARPS)]
+            }
+            Method::Scheme | Method::Alp => {
+                &[frame, ("encode_pack", BY_TILE, ENCODE_WARPS), ("encode_seal", 1, FRAME_WARPS)]
             }
         };
-        launch("encode_frame", 1, FRAME_WARPS)?;
-        launch("encode_pack", CHUNK_TILES / ENCODE_WARPS, ENCODE_WARPS)?;
-        launch("encode_seal", 1, FRAME_WARPS)
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(kernels, out.address_to_write(self.gpu)?) }
     }
 }

@@ -1,83 +1,26 @@
 //! Compresses arrays that are on the device, to the bytes that the CPU would write.
 //!
-//! `cuda/encode.cu` has the order of the kernels. The host waits for the chunks' lengths, and
-//! then writes the footer while the device packs.
+//! Each `cuda/encode*.cu` has the order of its kernels. The host waits for the chunks' lengths,
+//! and then writes the footer while the device packs.
 
 mod crc;
 mod delegate;
 mod job;
+mod range;
+mod scheme;
 
-use arrow_schema::{DataType, Field, IntervalUnit};
+use arrow_schema::{DataType, Field};
 use fletch_codec::Encoding;
-use fletch_codec::layout::{ChunkSummary, ROW_GROUP_ROWS, column_ending, file_header};
+use fletch_codec::layout::{ChunkSummary, Quantizer, ROW_GROUP_ROWS, column_ending, file_header};
 
 pub(crate) use crc::CrcTables;
 use job::Job;
+pub use scheme::Scheme;
+use scheme::Width;
 
-use crate::kernel::{TILE, Word};
+use crate::kernel::TILE;
+use crate::module::Word;
 use crate::{DeviceArray, DeviceBuffer, Error, Gpu, Result};
-
-/// How the GPU is to encode: an [`Encoding`], or `fl` or `afl` at a known width.
-///
-/// The eleven schemes fit the integer, float, date, time and decimal types, and `alp` fits
-/// `Float32` and `Float64`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Scheme {
-    encoding: Encoding,
-    width: Width,
-}
-
-/// Where a chunk's width comes from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Width {
-    /// From a pass over all values.
-    Analysed,
-    /// From a few tiles. Packing finds out if that was too little.
-    Guessed,
-    Given(u32),
-}
-
-impl Scheme {
-    /// `afl` with `width` bits for each value, so that they are read only once. Encoding fails if
-    /// one needs more.
-    pub fn afl(width: u32) -> Self {
-        Self { encoding: Encoding::Afl, width: Width::Given(width) }
-    }
-
-    /// The same for `fl`.
-    pub fn fl(width: u32) -> Self {
-        Self { encoding: Encoding::Fl, width: Width::Given(width) }
-    }
-
-    /// The narrowest word in which a value of the type can be stored.
-    fn word(self, data_type: &DataType) -> Result<Word> {
-        let fits = match (self.encoding, data_type) {
-            (Encoding::Alp, _) => matches!(data_type, DataType::Float32 | DataType::Float64),
-            (_, DataType::Interval(unit)) if *unit != IntervalUnit::YearMonth => false,
-            (encoding, _) => encoding.options().is_some(),
-        };
-        let Some(size) = data_type.primitive_width().filter(|_| fits) else {
-            return Err(Error::Unsupported(format!(
-                "the GPU cannot encode {data_type} as {}",
-                self.encoding
-            )));
-        };
-        let stored =
-            if size > 8 && matches!(self.width, Width::Given(65..)) { 16 } else { size.min(8) };
-        match self.width {
-            Width::Given(width) if width as usize > 8 * stored => {
-                Err(Error::invalid(format!("{data_type} cannot be packed at {width} bits")))
-            }
-            _ => Ok(Word { stored, widen: size / stored }),
-        }
-    }
-}
-
-impl From<Encoding> for Scheme {
-    fn from(encoding: Encoding) -> Self {
-        Self { encoding, width: Width::Analysed }
-    }
-}
 
 fn field(data_type: &DataType) -> Field {
     Field::new("", data_type.clone(), true)
@@ -85,7 +28,9 @@ fn field(data_type: &DataType) -> Field {
 
 /// More than the footer of a column of so many rows can take.
 fn max_ending_size(data_type: &DataType, rows: usize) -> Result<usize> {
-    Ok(column_ending(&field(data_type), &[], None)?.len() + 32 * rows.div_ceil(ROW_GROUP_ROWS) + 256)
+    Ok(column_ending(&field(data_type), &[], Some(0.0))?.len()
+        + 32 * rows.div_ceil(ROW_GROUP_ROWS)
+        + 256)
 }
 
 /// More than the segments of `rows` rows take, if a tile takes at most `tile_bytes`.
@@ -99,7 +44,7 @@ fn max_segments_size(rows: usize, tile_bytes: usize) -> usize {
 pub fn max_encoded_size(data_type: &DataType, rows: usize) -> Result<usize> {
     let word = Scheme::from(Encoding::Afl).word(data_type)?;
     let bits = 8 * (word.stored * word.widen).min(16);
-    // A patched scheme never costs more than the full width. ALP's rows can cost that, a patch and
+    // A patched scheme never costs more than the full width. A float can cost that, a patch and
     // its position. Every row may have a bit of validity, and a tile 36 bytes of index.
     let row_bits = if data_type.is_floating() { 2 * bits + 11 } else { bits + 1 };
     let segments = max_segments_size(rows, row_bits * TILE / 8 + 36);
@@ -121,11 +66,16 @@ fn total_size(chunks: &[ChunkSummary]) -> usize {
 
 impl<'a> Planned<'a> {
     /// Waits for the plans, unless the scheme's width bounds their size.
-    fn new(gpu: &'a Gpu, array: &DeviceArray, scheme: Scheme) -> Result<Self> {
+    fn new(
+        gpu: &'a Gpu,
+        array: &DeviceArray,
+        scheme: Scheme,
+        quantizer: Option<Quantizer>,
+    ) -> Result<Self> {
         let word = scheme.word(array.data_type())?;
         // Rows that were decoded from damaged bytes must not get good checksums.
         array.status.as_ref().map(|status| status.check(gpu)).transpose()?;
-        let mut jobs = vec![Job::new(gpu, array, scheme, word, None)?];
+        let mut jobs = vec![Job::new(gpu, array, (scheme, quantizer), word, None)?];
         jobs[0].plan()?;
         if let Width::Given(width) = scheme.width {
             let row_bits = width as usize + usize::from(array.validity().is_some());
@@ -139,7 +89,7 @@ impl<'a> Planned<'a> {
         let misfits = |chunks: &[ChunkSummary]| chunks.iter().any(|chunk| chunk.bytes == 0);
         if misfits(&chunks) {
             let wider = Word { stored: 16, widen: word.widen / 2 };
-            jobs.push(Job::new(gpu, array, scheme, wider, Some(&jobs[0]))?);
+            jobs.push(Job::new(gpu, array, (scheme, quantizer), wider, Some(&jobs[0]))?);
             jobs[1].plan()?;
             chunks = jobs[1].measure(gpu)?;
         }
@@ -203,6 +153,21 @@ impl Gpu {
         Ok(self.attempt(array, scheme, &buffer)?.expect("only a guess can miss"))
     }
 
+    /// The absolute error bound, if the scheme has any, and its quantizer, unless it is too small.
+    fn settle_bound(
+        &self,
+        array: &DeviceArray,
+        scheme: Scheme,
+    ) -> Result<Option<(f64, Option<Quantizer>)>> {
+        let Some(bound) = scheme.bound else { return Ok(None) };
+        let word = scheme.word(array.data_type())?;
+        let in_force = bound.for_range(match bound.is_relative() {
+            true => range::range(self, array, word, bound.fill())?,
+            false => 0.0..=0.0,
+        });
+        Ok(Some((in_force, Quantizer::new(in_force, bound.fill(), word.stored))))
+    }
+
     /// `None` if a guessed width was too small.
     fn attempt(
         &self,
@@ -210,7 +175,9 @@ impl Gpu {
         scheme: Scheme,
         buffer: impl Fn(usize) -> Result<DeviceBuffer>,
     ) -> Result<Option<DeviceBuffer>> {
-        let (planned, header) = (Planned::new(self, array, scheme)?, file_header());
+        let (bound, quantizer) = self.settle_bound(array, scheme)?.unzip();
+        let (planned, header) =
+            (Planned::new(self, array, scheme, quantizer.flatten())?, file_header());
         let out =
             buffer(header.len() + planned.room + max_ending_size(array.data_type(), array.len())?)?;
         out.check_fits(header.len() + planned.room, 1)?;
@@ -225,7 +192,7 @@ impl Gpu {
         let chunks = planned.chunks.clone().map_or_else(|| job.measure(&side), Ok)?;
         let (end, ending) = (
             header.len() + total_size(&chunks),
-            column_ending(&field(array.data_type()), &chunks, None)?,
+            column_ending(&field(array.data_type()), &chunks, bound)?,
         );
         out.check_fits(end + ending.len(), 1)?;
         // SAFETY: the kernels write only what lies between these two, and their stream waits below.

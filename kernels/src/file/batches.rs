@@ -100,10 +100,7 @@ struct Loader {
 impl Loader {
     /// Half of the budget is for two decoded batches, and half for two fetches and their plans.
     fn run(&self, sender: &SyncSender<Result<Loaded>>) -> Result<()> {
-        let mut starts = vec![0];
-        for &rows in self.file.reader.footer().row_groups() {
-            starts.push(starts[starts.len() - 1] + u64::from(rows));
-        }
+        let starts = self.file.reader.footer().first_rows();
         let first = starts.partition_point(|&start| start <= self.rows.start) - 1;
         let end = if self.rows.is_empty() {
             first
@@ -169,8 +166,10 @@ impl DeviceBatches {
 
     fn decode(&self, Loaded { columns, rows }: Loaded) -> Result<DeviceBatch> {
         let decode = |column| Ok(self.gpu.decode(column)?.slice(rows.start, rows.len()));
+        let inflated_on_host =
+            (0..columns.len()).filter(|&index| columns[index].inflated_on_host()).collect();
         let columns = columns.iter().map(decode).collect::<Result<_>>()?;
-        Ok(DeviceBatch { schema: self.schema.clone(), columns, rows: rows.len() })
+        Ok(DeviceBatch { schema: self.schema.clone(), columns, rows: rows.len(), inflated_on_host })
     }
 
     /// Waits for the loader, whose panic must not look like the end of the file.

@@ -7,16 +7,14 @@ use std::sync::Mutex;
 
 use arrow_schema::FieldRef;
 use bytes::Bytes;
-use fletch_codec::layout::Node;
 use fletch_codec::{ColumnReader, Source};
 use rayon::prelude::*;
 
 use super::DeviceFile;
-use crate::column::origin;
-use crate::descriptor::Segment;
+use crate::column::{Resident, origin};
+use crate::inflate::{has_zstd, inflated_size};
 use crate::memory::lock;
 use crate::pinned::{BUFFER_BYTES, Staged};
-use crate::plan::parts;
 use crate::{DeviceBuffer, DeviceColumn, Error, Result};
 
 pub(super) fn io_error(origin: &str, source: io::Error) -> Error {
@@ -46,13 +44,6 @@ impl Column {
         let range = lock(&self.reader).chunk_range(group);
         (range.end - range.start) as usize
     }
-}
-
-/// A chunk on the device, with its checked header.
-struct Resident {
-    node: Node,
-    segment: Segment,
-    decoded_bytes: u64,
 }
 
 struct FetchedColumn {
@@ -132,26 +123,22 @@ impl DeviceFile {
         let open = |(group, stored, own): (usize, Range<u64>, Range<usize>)| {
             // Tables outlive the pinned buffer, and the device gets them decoded. A damaged footer
             // may give a table the chunk's own place, which only keeps the buffer for longer.
-            let chunk = reader.open(group, |place| match place == stored {
-                true => Ok(staged.slice(own.clone())),
-                false => Source::read(&*self.file, place),
-            })?;
-            let segment =
-                Segment { address: transfer.to.address() + own.start as u64, len: own.len() };
-            Ok(Resident {
-                node: chunk.node().clone(),
-                segment,
-                decoded_bytes: chunk.decoded_bytes(),
-            })
+            let mut open = |bytes: Bytes| {
+                reader.open(group, |place| match place == stored {
+                    true => Ok(bytes.clone()),
+                    false => Source::read(&*self.file, place),
+                })
+            };
+            let mut chunk = open(staged.slice(own.clone()))?;
+            if has_zstd(chunk.node()) {
+                // This one outlives the buffer too.
+                chunk = open(Bytes::copy_from_slice(chunk.bytes()))?;
+            }
+            Ok(Resident::new(&chunk, group, transfer.to.address() + own.start as u64))
         };
         let chunks = places.into_iter().map(open).collect();
         *lock(&transfer.column.reader) = reader;
         chunks
-    }
-
-    /// The first row of a row group, or the number of rows.
-    pub(super) fn first_row(&self, group: usize) -> u64 {
-        self.reader.footer().row_groups()[..group].iter().map(|&rows| u64::from(rows)).sum()
     }
 }
 
@@ -161,7 +148,7 @@ impl Fetched {
         // Descriptors and the alignment of buffers take some too.
         let size = |column: &FetchedColumn| {
             let chunk = &column.chunks[group - self.first_group];
-            chunk.decoded_bytes as usize + chunk.node.len / 8 + 2048
+            chunk.decoded_bytes as usize + inflated_size(&chunk.node) + chunk.node.len / 8 + 2048
         };
         self.columns.iter().map(size).sum()
     }
@@ -173,13 +160,11 @@ impl Fetched {
         groups: Range<usize>,
     ) -> Result<Vec<DeviceColumn>> {
         let plan = |column: &FetchedColumn| {
-            let parts = parts(groups.clone().map(|group| {
-                let chunk = &column.chunks[group - self.first_group];
-                (&chunk.node, chunk.segment, group as u32)
-            }));
+            let chunks = &column.chunks[groups.start - self.first_group..][..groups.len()];
             let name = (file.reader.footer().name(), &column.field);
-            DeviceColumn::new(&file.gpu, name, column.bytes.clone(), &parts, || {
-                let (start, end) = (file.first_row(groups.start), file.first_row(groups.end));
+            DeviceColumn::new(&file.gpu, name, column.bytes.clone(), chunks, || {
+                let starts = file.reader.footer().first_rows();
+                let (start, end) = (starts[groups.start], starts[groups.end]);
                 Ok(file
                     .reader
                     .project(&[column.index])?

@@ -32,8 +32,13 @@ impl DeviceFile {
         let file = File::open(path).map_err(|cause| load::io_error(&name, cause))?;
         // Both read the same open file, even if its name is given to another meanwhile.
         let source = file.try_clone().map_err(|cause| load::io_error(&name, cause))?;
-        let reader = Reader::try_new(source, &name)?;
-        Ok(Self { gpu: gpu.clone(), file: Arc::new(file), reader })
+        Ok(Self::with_reader(gpu, file, Reader::try_new(source, &name)?))
+    }
+
+    /// For chunks that lie within another kind of file, such as Parquet. `reader` must read the same
+    /// bytes as `file`. Columns are numbered as in its footer, whatever its projection.
+    pub fn with_reader(gpu: &Gpu, file: File, reader: Reader) -> Self {
+        Self { gpu: gpu.clone(), file: Arc::new(file), reader }
     }
 
     /// The schema.

@@ -4,6 +4,7 @@
 //! It is made once, so that a call only allocates and launches.
 
 mod blob;
+mod blocks;
 mod strings;
 mod tables;
 mod values;
@@ -14,6 +15,7 @@ use arrow_schema::DataType;
 use fletch_codec::layout::{self, MaskForm, Node};
 
 pub(crate) use blob::{Blob, Chunks};
+pub(crate) use blocks::{Blocks, LcStream, is_bare_lc};
 pub(crate) use strings::{Lengths, RowLayout, Strings, ViewBuffer};
 pub(crate) use values::Limb;
 
@@ -51,7 +53,7 @@ pub(crate) enum Body {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Part<'a> {
     node: &'a Node,
-    segment: Segment,
+    segment: Segment<'a>,
     rows: Rows,
     /// Whether the segment holds no other node.
     is_alone: bool,
@@ -59,7 +61,7 @@ pub(crate) struct Part<'a> {
 
 /// Numbers the rows of nodes, each given with its segment and its row group.
 pub(crate) fn parts<'a>(
-    nodes: impl IntoIterator<Item = (&'a Node, Segment, u32)>,
+    nodes: impl IntoIterator<Item = (&'a Node, Segment<'a>, u32)>,
 ) -> Vec<Part<'a>> {
     let mut end = 0;
     let part = |(node, segment, row_group): (&'a Node, _, _)| {

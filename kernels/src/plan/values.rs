@@ -5,10 +5,10 @@ use arrow_schema::DataType;
 use fletch_codec::layout::{self, MaskForm, merge_dictionaries};
 
 use super::tables::{Prepared, add_words};
-use super::{Body, Chunks, Part, Planner, body, too_many};
+use super::{Blocks, Body, Chunks, LcStream, Part, Planner, body, is_bare_lc, too_many};
 use crate::Result;
 use crate::descriptor::{DELTA, Map, ValuesChunk};
-use crate::kernel::{Features, Word};
+use crate::module::{Features, Word};
 
 /// The same word of every value. Most types have one.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub(crate) struct Limb {
     pub(crate) launches: Vec<(Word, Features)>,
     /// Every chunk is a bare stream of the same word, without delta.
     pub(crate) flat: bool,
+    /// The chunks whose LC blocks decode straight into the output. `chunks` lacks those.
+    pub(crate) blocks: Option<Blocks>,
 }
 
 impl Planner<'_> {
@@ -41,28 +43,43 @@ impl Planner<'_> {
         let is_flat =
             |chunk: &ValuesChunk| chunk.stored != 0 && chunk.ints.stream.options & DELTA == 0;
         let flat = matches!(launches[..], [(_, Features::Streams)]) && chunks.iter().all(is_flat);
-        Limb { chunks: self.blob.add_chunks(chunks), offset, launches, flat }
+        Limb { chunks: self.blob.add_chunks(chunks), offset, launches, flat, blocks: None }
     }
 
     pub(super) fn limbs(&mut self, width: usize, parts: &[Part]) -> Result<Vec<Limb>> {
         let mut tables = Prepared::new();
-        let mut limbs: Vec<(usize, Vec<ValuesChunk>)> = Vec::new();
+        let mut limbs: Vec<(usize, Vec<ValuesChunk>, Vec<_>)> = Vec::new();
         for (index, part) in parts.iter().enumerate() {
             let stored = body!(part, layout::Body::Fixed(limbs) => limbs);
             let mut offset = 0;
             for (limb, values) in stored.iter().enumerate() {
                 if limb == limbs.len() {
-                    let absent =
-                        |part: &Part| ValuesChunk { rows: part.rows, ..ValuesChunk::default() };
-                    limbs.push((offset, parts.iter().map(absent).collect()));
+                    let absent = |part: &Part| {
+                        (
+                            ValuesChunk { rows: part.rows, ..ValuesChunk::default() },
+                            (part.rows, None),
+                        )
+                    };
+                    let (chunks, blocks) = parts.iter().map(absent).unzip();
+                    limbs.push((offset, chunks, blocks));
                 }
+                let (_, chunks, blocks) = &mut limbs[limb];
                 let widen = if stored.len() == 1 { width / values.size } else { 1 };
-                let chunk = self.values(part, values, &mut tables)?;
-                limbs[limb].1[index] = ValuesChunk { widen: widen as u16, ..chunk };
+                if is_bare_lc(values) {
+                    let word = (values.size, widen);
+                    blocks[index].1 = LcStream::new(part.segment, &values.ints.stream, word);
+                } else {
+                    let chunk = self.values(part, values, &mut tables)?;
+                    chunks[index] = ValuesChunk { widen: widen as u16, ..chunk };
+                }
                 offset += values.size;
             }
         }
-        Ok(limbs.into_iter().map(|(offset, chunks)| self.limb(offset, chunks)).collect())
+        let limbs = limbs.into_iter().map(|(offset, chunks, blocks)| Limb {
+            blocks: Blocks::new(&mut self.blob, &blocks),
+            ..self.limb(offset, chunks)
+        });
+        Ok(limbs.collect())
     }
 
     fn values(
@@ -78,7 +95,10 @@ impl Planner<'_> {
         chunk.map = match &values.map {
             layout::Map::None => Map::None,
             layout::Map::Ordered => Map::Ordered,
-            layout::Map::Quantized(_) => todo!("quantized"),
+            layout::Map::Quantized(map) => {
+                (chunk.factors[0], chunk.special) = (map.step, map.special as u64);
+                Map::Quantized
+            }
             layout::Map::Dictionary(table) => {
                 chunk.table = tables.get(table, |words| Ok(add_words(&mut self.blob, &words)))?;
                 chunk.table_len = table.chunk().len() as u32;

@@ -2,7 +2,7 @@
 //! written out of bounds.
 
 use arrow_array::{Array, StringArray, UInt32Array};
-use fletch_codec::layout::{Body, StringsForm, seal};
+use fletch_codec::layout::{Body, StreamForm, StringsForm, seal};
 use fletch_codec::{CompressedColumn, Encoding};
 use fletch_kernels::Error;
 use proptest::prelude::*;
@@ -15,7 +15,7 @@ use crate::model::assert_same;
 use crate::{compress, config, gpu};
 
 /// Changes a chunk, and gives it checksums that match.
-fn tamper(
+pub(crate) fn tamper(
     column: &CompressedColumn,
     chunk: usize,
     change: impl FnOnce(&mut [u8]),
@@ -62,8 +62,8 @@ proptest! {
             });
             match (decoded, tampered.decode()) {
                 (Err(error), _) => prop_assert!(error.to_string().starts_with("column \"x\": "), "{error}"),
-                // The format does not say what an ALP integer beyond 2^51 is.
-                (Ok(_), Ok(_)) if tampered.chunks()[0].encodings().contains("alp") => {}
+                // The format does not say what an ALP or a quantized integer beyond 2^51 is.
+                (Ok(_), Ok(_)) if tampered.chunks()[0].encodings().iter().any(|name| name == "alp" || name == "quantized") => {}
                 (Ok(ours), Ok(theirs)) => assert_same(&ours, &theirs),
                 (Ok(_), Err(error)) => prop_assert!(false, "only the CPU saw that {error}"),
             }
@@ -79,7 +79,7 @@ fn errors_name_the_column_the_row_group_and_the_cause() {
     let column = compress(&array, Some(Encoding::Plain), 2000).unwrap();
     let Body::Strings(strings) = &column.chunks()[1].node().body else { panic!("not strings") };
     let StringsForm::Plain { bytes, .. } = &strings.form else { panic!("not plain") };
-    let fletch_codec::layout::StreamForm::Plain(bytes) = bytes.form else { panic!("not plain") };
+    let StreamForm::Plain(bytes) = bytes.form else { panic!("not plain") };
     for (offset, cause) in [
         (bytes.offset + 5, "a string is not UTF-8"),
         (strings.starts.area.offset + 7, "lengths and their index disagree"),

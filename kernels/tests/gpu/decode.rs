@@ -19,7 +19,12 @@ use crate::generate::{any_len, any_type, array, flat_types};
 use crate::model::{Value, assert_rows, assert_same, rows};
 use crate::{compress, config, gpu};
 
-fn check_access(gpu: &Gpu, column: &CompressedColumn, array: &dyn Array, rng: &mut SmallRng) {
+pub(crate) fn check_access(
+    gpu: &Gpu,
+    column: &CompressedColumn,
+    array: &dyn Array,
+    rng: &mut SmallRng,
+) {
     let (expected, data_type) = (rows(array), array.data_type());
     let column = gpu.load(column).unwrap();
     let shape = format!("{data_type:?}");

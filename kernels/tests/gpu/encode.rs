@@ -18,7 +18,7 @@ fn schemes() -> Vec<Encoding> {
     Encoding::ALL.iter().copied().filter(|encoding| encoding.options().is_some()).collect()
 }
 
-fn numeric_types() -> Vec<DataType> {
+pub(crate) fn numeric_types() -> Vec<DataType> {
     let has_limbs = |data_type: &DataType| matches!(data_type, DataType::Interval(unit) if *unit != IntervalUnit::YearMonth);
     flat_types()
         .into_iter()
@@ -33,8 +33,19 @@ fn assert_same_bytes(actual: &[u8], expected: &[u8]) {
     assert_eq!((actual.len(), last), (expected.len(), None), "the length and the last difference");
 }
 
-fn check(gpu: &Gpu, array: &dyn Array, encoding: Encoding) {
+/// Returns the column that both have written.
+pub(crate) fn check(gpu: &Gpu, array: &dyn Array, encoding: Encoding) -> CompressedColumn {
     let expected = CompressedColumn::encode(array, Some(encoding)).unwrap();
+    check_bytes(gpu, array, encoding.into(), &expected);
+    expected
+}
+
+pub(crate) fn check_bytes(
+    gpu: &Gpu,
+    array: &dyn Array,
+    scheme: Scheme,
+    expected: &CompressedColumn,
+) {
     // The device gets the rows at an offset, and a dirty buffer to write to.
     let margin = new_null_array(array.data_type(), array.len() % 2 * 11);
     let padded = arrow_select::concat::concat(&[&margin, array]).unwrap();
@@ -42,7 +53,7 @@ fn check(gpu: &Gpu, array: &dyn Array, encoding: Encoding) {
     let out = gpu
         .upload_bytes(&vec![0xa5; max_encoded_size(array.data_type(), array.len()).unwrap()])
         .unwrap();
-    match gpu.encode_into(&on_device, encoding, &out) {
+    match gpu.encode_into(&on_device, scheme, &out) {
         Ok(bytes) => assert_same_bytes(&gpu.download_bytes(&bytes).unwrap(), expected.as_bytes()),
         Err(Error::Unsupported(_)) => {
             let values = array.as_any().downcast_ref::<arrow_array::Decimal256Array>().unwrap();

@@ -1,9 +1,11 @@
 //! Files to the GPU, and the GPU as a writer's encoder.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
-use fletch_codec::{Encoding, Reader, WriteOptions, Writer};
+use fletch_codec::parquet::{Mode, ParquetOptions, ParquetReader, ParquetWriter};
+use fletch_codec::{Encoding, ErrorBound, Profile, Reader, WriteOptions, Writer};
 use fletch_kernels::{DeviceFile, Gpu, ReadOptions};
 use proptest::prelude::*;
 use rand::rngs::SmallRng;
@@ -160,4 +162,64 @@ fn a_writer_encodes_its_numbers_on_the_gpu() {
 
     let file = store(&write_with([columns.clone()], options.with_delegate(gpu.delegate())));
     assert_eq!(Reader::open(&file).unwrap().slice(0, 9000).unwrap().columns(), columns);
+}
+
+fn wave(len: usize) -> ArrayRef {
+    Arc::new(Float64Array::from_iter_values((0..len).map(|row| (row as f64 / 999.0).sin())))
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_writer_runs_pipelines_and_error_bounds_on_the_gpu() {
+    let (columns, bound) = (vec![wave(9000)], ErrorBound::relative(1e-4).unwrap());
+    let options = WriteOptions::default().with_row_group_rows(2500);
+    let lossy = options.clone().with_error_bound("c0", bound);
+    let quantized = lossy.clone().with_encoding("c0", Encoding::DeltaAafl);
+    let pipeline = options.with_encoding("c0", "lc:DIFFMS_8 CLOG_8".parse().unwrap());
+    for (on_gpu, on_cpu) in [(pipeline.clone(), pipeline), (lossy, quantized)] {
+        let gpu = gpu_with_own_pool();
+        let written = write_with([columns.clone()], on_gpu.with_delegate(gpu.delegate()));
+        assert!(written == write_with([columns.clone()], on_cpu));
+        assert!(gpu.peak_memory().unwrap() > 0, "the GPU was not used");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_small_file_loads_and_streams() {
+    let names = StringArray::from_iter_values((0..40_000).map(|row| format!("name {}", row * row)));
+    let columns = vec![wave(40_000), noise(40_000), Arc::new(names)];
+    let options = WriteOptions::default().with_profile(Profile::Small).with_row_group_rows(9000);
+    let (gpu, file) =
+        (gpu(), store(&write_with([columns.clone()], options.with_encoding("c1", Encoding::Zstd))));
+    let batches = read(&gpu, &file, ReadOptions::default().with_budget(4 << 20)).unwrap();
+    assert!(batches.len() > 1);
+    let whole = arrow_select::concat::concat_batches(&batches[0].schema(), &batches).unwrap();
+    assert_eq!(whole.columns(), columns);
+    let mut batches =
+        DeviceFile::open(&gpu, &file).unwrap().batches(ReadOptions::default()).unwrap();
+    assert!(batches.next().unwrap().unwrap().inflated_on_host().contains(&1));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_chunks_in_a_parquet_file_load() {
+    let names = StringArray::from_iter_values((0..9000).map(|row| format!("name {}", row % 9)));
+    let columns = [("a", noise(9000)), ("b", wave(9000)), ("c", Arc::new(names))];
+    let (gpu, batch) = (gpu(), RecordBatch::try_from_iter(columns).unwrap());
+    for mode in [Mode::Dual, Mode::Compact] {
+        let options = ParquetOptions::new(mode)
+            .with_columns(["a", "c"])
+            .with_write_options(WriteOptions::default().with_row_group_rows(4000));
+        let mut writer =
+            ParquetWriter::try_new_with_options(Vec::new(), batch.schema(), None, options).unwrap();
+        writer.write(&batch).unwrap();
+        let stored = store(&writer.into_inner().unwrap());
+
+        let embedded = ParquetReader::open(&stored).unwrap().embedded().unwrap().clone();
+        let file = DeviceFile::with_reader(&gpu, File::open(&stored).unwrap(), embedded);
+        let mut batches = file.batches(ReadOptions::default()).unwrap();
+        let found = gpu.download_batch(&batches.next().unwrap().unwrap()).unwrap();
+        assert_eq!(found.columns(), batch.project(&[0, 2]).unwrap().columns(), "{mode}");
+    }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int32Type};
-use arrow_array::{Array, Int32Array};
+use arrow_array::{Array, Float32Array, Int32Array};
 use arrow_schema::DataType;
-use fletch_codec::{CompressedColumn, Encoding};
+use fletch_codec::{CompressedColumn, Encoding, ErrorBound};
 use fletch_kernels::cudarc::driver::{LaunchConfig, PushKernelArg, sys};
 use fletch_kernels::{ArrowDeviceArray, DeviceArray, DeviceBuffer, Error};
 use proptest::prelude::*;
@@ -17,7 +17,7 @@ use rand::rngs::SmallRng;
 
 use crate::generate::{any_len, any_type, array};
 use crate::model::assert_same;
-use crate::{compress, config, gpu, gpu_alone};
+use crate::{compress, config, gpu, gpu_alone, lossy};
 
 fn blocks(count: u32) -> LaunchConfig {
     LaunchConfig { grid_dim: (count, 1, 1), block_dim: (128, 1, 1), shared_mem_bytes: 0 }
@@ -44,7 +44,7 @@ proptest! {
 
     #[test]
     #[ignore = "needs a GPU"]
-    fn the_example_kernels_sum_a_packed_column(encoding in prop::option::of(select(Encoding::ALL)), len in 1..6000usize, seed: u64) {
+    fn the_example_kernels_sum_a_packed_column(encoding in prop::option::of(prop_oneof![3 => select(Encoding::ALL), 1 => Just("lc:RLE_1".parse().unwrap())]), len in 1..6000usize, seed: u64) {
         let (gpu, array) = (gpu(), array(&DataType::Int32, len, &mut SmallRng::seed_from_u64(seed)));
         let Some(column) = compress(&array, encoding, 2500) else { return Ok(()) };
         let module = gpu.load_source(include_str!("../../examples/sum.cu")).unwrap();
@@ -67,9 +67,9 @@ proptest! {
 
     #[test]
     #[ignore = "needs a GPU"]
-    fn a_view_widens_decimals(len in 1..4000usize, seed: u64) {
+    fn a_view_widens_decimals(encoding in select(vec![None, "lc:RLE_1".parse().ok()]), len in 1..4000usize, seed: u64) {
         let (gpu, array) = (gpu(), array(&DataType::Decimal128(38, 0), len, &mut SmallRng::seed_from_u64(seed)));
-        let column = gpu.load(&compress(&array, None, 2048).unwrap()).unwrap();
+        let column = gpu.load(&compress(&array, encoding, 2048).unwrap()).unwrap();
         let (view, out) = (gpu.view(&column).unwrap(), gpu.alloc(16 * (len + len.div_ceil(50))).unwrap());
         let kernel = gpu.load_source(COPY_DECIMALS).unwrap().load_function("copy_decimals").unwrap();
         // SAFETY: these are the kernel's arguments, and `out` holds what it writes.
@@ -195,4 +195,25 @@ fn running_out_of_memory_leaves_the_gpu_usable() {
     let error = gpu.decode_into(&column, &gpu.alloc(100).unwrap()).unwrap_err();
     assert!(error.to_string().contains("cannot hold"), "{error}");
     assert_eq!(gpu.download(&gpu.decode(&column).unwrap()).unwrap().to_data(), array.to_data());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_view_gives_quantized_floats() {
+    let (gpu, bound) = (gpu(), ErrorBound::absolute(0.01).unwrap());
+    let array = Float32Array::from_iter_values((0..5000).map(|row| (row as f32 - 9.0).sqrt()));
+    let on_host = lossy::compress(&array, bound, Some(Encoding::DeltaAafl));
+    let (column, sums) = (gpu.load(&on_host).unwrap(), gpu.alloc(8 * 4).unwrap());
+    let module = gpu.load_source(include_str!("../../examples/sum.cu")).unwrap();
+    let (kernel, view) = (module.load_function("sum_tiles").unwrap(), gpu.view(&column).unwrap());
+    // SAFETY: these are the kernel's arguments, and the buffer holds a sum for each warp.
+    unsafe {
+        gpu.stream().launch_builder(&kernel).arg(&view).arg(&sums.address()).launch(blocks(1))
+    }
+    .unwrap();
+    gpu.check_views(&column).unwrap();
+    let sums: Vec<i64> = bytemuck::pod_collect_to_vec(&gpu.download_bytes(&sums).unwrap());
+    let decoded = on_host.decode().unwrap().to_data();
+    let bits = decoded.buffer::<i32>(0).iter().map(|&bits| i64::from(bits));
+    assert_eq!(sums.iter().sum::<i64>(), bits.sum::<i64>());
 }

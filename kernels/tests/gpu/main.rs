@@ -10,6 +10,8 @@ mod encode;
 mod file;
 mod interop;
 mod large;
+mod lc;
+mod lossy;
 
 // The codec's generators, so that both back ends face the same inputs.
 #[path = "../../../codec/tests/codec/generate.rs"]

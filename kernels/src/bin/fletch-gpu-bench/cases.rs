@@ -9,7 +9,7 @@ use arrow_array::types::{Date32Type, Decimal128Type, Int64Type};
 use arrow_array::{Array, ArrayRef, Decimal128Array, RecordBatch, StringArray};
 use clap::ValueEnum;
 use fletch_codec::CompressedColumn;
-use fletch_codec::Encoding::*;
+use fletch_codec::Encoding::{self, *};
 use fletch_kernels::{Gpu, Scheme};
 
 use crate::column::Input;
@@ -27,6 +27,8 @@ pub(crate) enum Suite {
     Feather,
     /// Floats, decimals, dictionaries and runs.
     Cascades,
+    /// A field of floats, under LC pipelines and within an error bound.
+    Field,
     Strings,
     Take,
     /// `afl` from 1 to 64 bits.
@@ -35,6 +37,8 @@ pub(crate) enum Suite {
     Sizes,
     /// NVRTC's kernels beside those of `--kernels`.
     Compilers,
+    /// The same, for pipelines with every family of LC components, and an error bound.
+    Families,
     /// `lineitem` from a file, and a process's first call.
     Files,
 }
@@ -97,11 +101,14 @@ impl<'a> Bench<'a> {
                 Suite::Columns => self.columns(),
                 Suite::Feather => self.feather(),
                 Suite::Cascades => self.cascades(),
+                Suite::Field => self.fields(),
                 Suite::Strings => self.strings(),
                 Suite::Take => self.take(),
                 Suite::Widths => self.widths().and_then(|()| self.wrong_guess()),
                 Suite::Sizes => self.sizes(),
+                Suite::Compilers | Suite::Families if self.options.kernels.is_empty() => Ok(()),
                 Suite::Compilers => self.compilers(),
+                Suite::Families => self.families(),
                 Suite::Files => self.files(),
             }?;
         }
@@ -270,9 +277,6 @@ impl<'a> Bench<'a> {
     }
 
     fn compilers(&mut self) -> Result<()> {
-        if self.options.kernels.is_empty() {
-            return Ok(());
-        }
         let inputs = [
             (self.integers("4-bit", 32, |row| noise(row) >> 60)?, Afl),
             (self.integers("21-bit keys", 32, |row| noise(row) >> 43)?, Afl),
@@ -282,6 +286,18 @@ impl<'a> Bench<'a> {
             (self.input("prices f64".into(), floats(64, self.bytes, data::prices))?, Alp),
             (self.comments()?, OnPair),
         ];
+        inputs.iter().try_for_each(|(input, encoding)| self.compare_compilers(input, *encoding))
+    }
+
+    pub(crate) fn compare_compilers(&mut self, input: &Input, encoding: Encoding) -> Result<()> {
+        let column = self.gpu.load(&CompressedColumn::encode(&input.array, Some(encoding))?)?;
+        self.by_each_compiler(|bench| bench.measure(input, &column, encoding))
+    }
+
+    pub(crate) fn by_each_compiler(
+        &mut self,
+        measure: impl Fn(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let prebuilt = self.options.kernels.iter().map(|folder| {
             let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
             (name, self.gpu.with_prebuilt_kernels(folder))
@@ -289,12 +305,9 @@ impl<'a> Bench<'a> {
         // NVRTC comes last, and so stays in place for later suites.
         let compilers: Vec<_> =
             prebuilt.chain([(self.compiler.clone(), self.gpu.clone())]).collect();
-        for (input, encoding) in inputs {
-            let column = self.gpu.load(&CompressedColumn::encode(&input.array, Some(encoding))?)?;
-            for compiler in &compilers {
-                (self.compiler, self.gpu) = compiler.clone();
-                self.measure(&input, &column, encoding)?;
-            }
+        for compiler in compilers {
+            (self.compiler, self.gpu) = compiler;
+            measure(self)?;
         }
         Ok(())
     }

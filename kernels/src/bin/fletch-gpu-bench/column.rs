@@ -13,7 +13,7 @@ use crate::report::Case;
 
 /// A column on the host and on the device, and what nvCOMP makes of it.
 pub(crate) struct Input {
-    name: String,
+    pub(crate) name: String,
     pub(crate) array: ArrayRef,
     pub(crate) on_device: DeviceArray,
     trials: Vec<Trial>,
@@ -59,30 +59,43 @@ impl Bench<'_> {
         column: &DeviceColumn,
         encoding: Encoding,
     ) -> Result<()> {
-        self.decode(input, column, encoding)
-            .with_context(|| format!("decoding {} from {encoding}", input.name))?;
-        if encoding.options().is_some() || encoding == Encoding::Alp {
-            self.encode(input, column, encoding.into(), encoding.name())?;
+        let name = encoding.to_string();
+        self.decode(input, column, &name)?;
+        if encoding.options().is_some() || matches!(encoding, Encoding::Alp | Encoding::Lc(_)) {
+            self.encode(input, column, encoding.into(), &name)?;
         }
         Ok(())
     }
 
-    fn decode(&mut self, input: &Input, column: &DeviceColumn, encoding: Encoding) -> Result<()> {
+    /// The result must be the rows of `input`.
+    pub(crate) fn decode(
+        &mut self,
+        input: &Input,
+        column: &DeviceColumn,
+        name: &str,
+    ) -> Result<()> {
+        let context = || format!("decoding {} from {name}", input.name);
         let decoded = self.gpu.decode_into(column, &self.meter.poisoned(column.decoded_size())?)?;
-        self.gpu.check(&decoded)?;
+        self.gpu.check(&decoded).with_context(context)?;
         if *column.data_type() == arrow_schema::DataType::Utf8View {
             // Equal strings need not have equal views.
-            ensure!(*self.gpu.download(&decoded)? == *input.array, "the result is wrong");
+            ensure!(
+                *self.gpu.download(&decoded)? == *input.array,
+                "{}: the result is wrong",
+                context()
+            );
         } else {
             let mut pairs = decoded.buffers().iter().zip(input.on_device.buffers());
-            pairs.try_for_each(|(actual, expected)| self.meter.verify(actual, expected))?;
+            pairs
+                .try_for_each(|(actual, expected)| self.meter.verify(actual, expected))
+                .with_context(context)?;
         }
         let bytes = decoded.buffers().iter().map(|buffer| buffer.len()).sum();
         drop(decoded);
         let timing = self.meter.time(|| Ok(self.gpu.decode(column)?))?;
         let case = self.case(
             input,
-            encoding.name(),
+            name,
             "decode",
             (bytes, bytes as f64 / column.compressed_size() as f64),
             timing,

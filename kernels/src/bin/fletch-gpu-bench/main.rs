@@ -4,6 +4,7 @@
 mod cases;
 mod column;
 mod data;
+mod field;
 mod measure;
 mod nvcomp;
 mod report;
@@ -37,7 +38,7 @@ struct Options {
     /// nvCOMP 6's library.
     #[arg(long, default_value = "libnvcomp.so.6")]
     nvcomp: PathBuf,
-    /// A folder that `kernels/build.sh` has filled, for the suite `compilers`. May be repeated.
+    /// A folder that `kernels/build.sh` has filled, for `compilers` and `families`. May be repeated.
     #[arg(long, value_name = "FOLDER")]
     kernels: Vec<PathBuf>,
     /// Only write the source of every kernel to a folder. Needs no GPU.

@@ -47,7 +47,7 @@ pub(crate) struct Lineitem {
     pub(crate) upload_ms: f64,
 }
 
-pub(crate) const HEADING: &str = "data                       encoding     op       MiB   ratio    GB/s  kernels roofline  beside";
+pub(crate) const HEADING: &str = "data                       encoding                        op       MiB   ratio    GB/s  kernels roofline  beside";
 
 impl Case {
     pub(crate) fn row(&self) -> String {
@@ -60,12 +60,14 @@ impl Case {
                 format!("{:.2}x {setting} ({theirs:.0} GB/s, ratio {ratio:.1})", gbps / theirs)
             }
             (_, Some(raw)) => format!("{:.2}x a raw array", gbps / raw),
-            _ if self.suite == "compilers" => format!("built by {}", self.compiler),
+            _ if matches!(&*self.suite, "compilers" | "families") => {
+                format!("built by {}", self.compiler)
+            }
             _ => String::new(),
         };
         let mib = (self.bytes + (1 << 19)) >> 20;
         format!(
-            "{data:26} {encoding:12} {op:6} {mib:5} {ratio:7.2} {gbps:7.0} {kernel_gbps:8.0} {roofline:8.2}  {beside}"
+            "{data:26} {encoding:31} {op:6} {mib:5} {ratio:7.2} {gbps:7.0} {kernel_gbps:8.0} {roofline:8.2}  {beside}"
         )
     }
 }

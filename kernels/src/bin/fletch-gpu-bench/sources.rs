@@ -4,12 +4,17 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use fletch_kernels::{HEADERS, kernel_sources};
+use arrow_schema::DataType;
+use fletch_kernels::{HEADERS, kernel_sources, pipeline_sources};
 use rayon::prelude::*;
 
+use crate::field::pipelines;
+
+/// LC has too many pipelines to list, so these are the ones that compilers are compared on.
 fn all() -> Vec<(String, String)> {
     let example = ("example_sum".into(), include_str!("../../../examples/sum.cu").into());
-    kernel_sources().into_iter().chain([example]).collect()
+    let pipelines = pipelines().flat_map(|stages| pipeline_sources(stages, &DataType::Float32));
+    kernel_sources().into_iter().chain(pipelines).chain([example]).collect()
 }
 
 /// Writes `NAME.module.cu` for each kernel, and what they include under `include/`.
