@@ -206,6 +206,21 @@ async fn one_table_holds_plain_dual_compact_and_rewritten_files() {
 }
 
 #[tokio::test]
+async fn a_file_whose_rows_datafusion_would_miss_is_refused() {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("t.parquet");
+    write(&path, &hundred(0).slice(0, 37), ParquetOptions::new(Mode::Plain), [1, 37]);
+    // In Thrift: the footer's `num_rows` of 37, and then a list of one row group.
+    let mut bytes = fs::read(&path).unwrap();
+    let count = bytes.windows(4).position(|field| field == [0x16, 2 * 37, 0x19, 0x1c]).unwrap();
+    bytes[count + 1] = 0;
+    fs::write(&path, bytes).unwrap();
+    let query = format!("SELECT * FROM '{}'", path.display());
+    let error = session().enable_url_table().sql(&query).await.unwrap_err().to_string();
+    assert!(error.contains("t.parquet: its footer counts no rows"), "{error}");
+}
+
+#[tokio::test]
 async fn plain_files_keep_datafusions_own_plan() {
     let dir = TempDir::new().unwrap();
     write(&dir.path().join("t.parquet"), &rows(), ParquetOptions::new(Mode::Plain), [1, 20_000]);

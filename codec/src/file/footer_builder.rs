@@ -116,7 +116,7 @@ impl FooterBuilder {
             payload.put(tag);
             payload.put_count(section.len());
         }
-        payload.extend(sections.into_iter().flatten());
+        sections.iter().for_each(|section| payload.extend_from_slice(section));
         let mut footer = assemble(&payload, &[]);
         check_size(footer.len())?;
         footer.put_count(footer.len());

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::exec_err;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::cache::cache_manager::FileMetadataCache;
@@ -58,6 +59,13 @@ pub(crate) async fn fetch_embedded(
         .with_file_metadata_cache(cache)
         .with_page_index_policy(Some(PageIndexPolicy::Skip));
     let parquet = parquet.fetch_metadata().await.map_err(reading)?;
+    let has_rows = parquet.row_groups().iter().any(|group| group.num_rows() > 0);
+    if has_rows && parquet.file_metadata().num_rows() == 0 {
+        return exec_err!(
+            "{name}: its footer counts no rows though its row groups have some, so a scan would \
+             miss them; `fletch convert` writes a correct copy"
+        );
+    }
     let range = ParquetFooter::embedded_range(&parquet, object.size);
     let bytes =
         OptionFuture::from(range.map(|range| store.get_range(&object.location, range))).await;
