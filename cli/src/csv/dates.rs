@@ -71,7 +71,7 @@ impl DateFormat {
         let date = parsed.to_naive_date().ok().filter(|date| is_sound(date.year()))?;
         if !rest.is_empty() {
             let clock = rest.strip_prefix(", ").or(rest.strip_prefix(['T', 't', ' ']))?;
-            (parsed, rest) = CLOCKS.iter().find_map(|format| format.parse_start(clock))?;
+            (parsed, rest) = parse_clock(clock)?;
         } else if parsed.hour_mod_12().is_none() {
             return Some(midnight(date.into()));
         }
@@ -95,6 +95,13 @@ impl DateFormat {
     }
 }
 
+/// A time of day, and the text after it.
+fn parse_clock(text: &str) -> Option<(Parsed, &str)> {
+    // The first two end in am or pm, and are slow to fail.
+    let clocks = if text.contains(['m', 'M']) { &CLOCKS[..] } else { &CLOCKS[2..] };
+    clocks.iter().find_map(|format| format.parse_start(text))
+}
+
 /// Refuses what would be changed: a leap second, or digits below the nanosecond.
 fn exact_time(parsed: &Parsed, text: &str) -> Option<NaiveTime> {
     let is_too_fine = parsed.nanosecond().is_some()
@@ -106,7 +113,7 @@ fn exact_time(parsed: &Parsed, text: &str) -> Option<NaiveTime> {
 
 /// A time of day.
 pub(super) fn parse_time(text: &str) -> Option<NaiveTime> {
-    let (parsed, rest) = CLOCKS.iter().find_map(|format| format.parse_start(text))?;
+    let (parsed, rest) = parse_clock(text)?;
     exact_time(&parsed, text).filter(|_| rest.is_empty())
 }
 

@@ -1,5 +1,6 @@
 //! Scans CSV and Arrow files, each from start to end on a thread of its own.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -123,33 +124,35 @@ impl FileOpener for Opener {
     }
 }
 
-/// Sends batches of the `wanted` schema for as long as they are taken.
+/// Sends batches of the `wanted` schema for as long as they are taken. Columns are matched by name,
+/// and one that the file lacks is null.
 fn read(input: &Input, wanted: &SchemaRef, send: impl Fn(RecordBatch) -> bool) -> Result<()> {
-    let names = wanted.fields().iter().map(|field| field.name());
-    let mut columns: Vec<_> = names.filter_map(|name| input.schema.index_of(name).ok()).collect();
+    let own: HashMap<_, _> = input.schema.fields().iter().map(|f| f.name()).zip(0..).collect();
+    let places: Vec<_> = wanted.fields().iter().map(|f| own.get(f.name()).copied()).collect();
+    let mut columns: Vec<usize> = places.iter().flatten().copied().collect();
     columns.sort_unstable();
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    let conform = |batch: RecordBatch| {
+        let arrays = wanted.fields().iter().zip(&places).map(|(field, place)| {
+            match place
+                .and_then(|place| columns.binary_search(&place).ok())
+                .map(|i| batch.column(i))
+            {
+                None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+                Some(array) if array.data_type() == field.data_type() => Ok(array.clone()),
+                Some(array) => cast_column(array, field.data_type(), &strict)
+                    .with_context(|| format!("column {:?}", field.name())),
+            }
+        });
+        let arrays = arrays.collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(wanted.clone(), arrays, &options)?)
+    };
     for batch in input.batches(Some(&columns), &ProgressBar::hidden())? {
         let batch = batch?;
-        if !send(input.file.attempt(|| conform(&batch, wanted))?) {
+        if !send(input.file.attempt(|| conform(batch))?) {
             break;
         }
     }
     Ok(())
-}
-
-/// Matches columns by name. One that the file lacks is null.
-fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
-    let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
-        None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-        Some(column) if column.data_type() == field.data_type() => Ok(column.clone()),
-        Some(column) => cast_column(column, field.data_type(), &strict)
-            .with_context(|| format!("column {:?}", field.name())),
-    });
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        columns.collect::<Result<_>>()?,
-        &options,
-    )?)
 }
