@@ -1,7 +1,7 @@
 // Encodes floats within an error bound, as integers in `delta-aafl`. VALUE is `u32` or `u64`.
 //
-//   prepare -> quantize -> plan   the host learns each segment's length
-//   frame -> seal                 while the host writes the footer
+//   [prepare ->] quantize -> plan   the host learns each segment's length
+//   frame -> seal                   while the host writes the footer
 //
 // `quantize` is the one pass over the values: it rounds them, takes differences and packs those. It
 // parks each tile's lines, since their place depends on the whole chunk. `seal` moves them in.
@@ -19,7 +19,7 @@ FLETCH_FN u32& exceptions_of(const Encode& job, u32 chunk, u32 tile) {
   return job.exceptions[(u64(chunk) * CHUNK_TILES + tile) * LANES + lane()];
 }
 
-// A warp for each chunk.
+// A warp for each chunk, if the array has a validity.
 FLETCH_KERNEL(LANES, 1) encode_prepare(const Encode job) {
   ChunkPlan plan = {};
   if (begin_plan(job, block_index(), plan) && lane() == 0) job.chunks[block_index()] = plan;
@@ -68,7 +68,8 @@ FLETCH_KERNEL(ENCODE_WARPS* LANES, ENCODE_BLOCKS<sizeof(T)>) encode_quantize(con
 // A warp for each chunk.
 FLETCH_KERNEL(LANES, 1) encode_plan(const Encode job) {
   const u32 chunk = block_index(), tiles = tiles_in(job.chunk_rows(chunk));
-  ChunkPlan plan = job.chunks[chunk];
+  ChunkPlan plan = {};
+  plan.valid = job.validity ? job.chunks[chunk].valid : job.chunk_rows(chunk);
   plan.progress = settle(job, chunk, plan);
   publish(job, chunk, plan, [&](Builder& out) {
     out.put(bit_cast<u64>(job.quantizer.step));

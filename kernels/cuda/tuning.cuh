@@ -23,7 +23,7 @@ constexpr int VALUE_BLOCKS = SIZE == 16 ? 5
                              : FEATURES ? 6
                                         : 8;
 constexpr int STRING_BLOCKS = 5;
-constexpr int LC_BLOCKS = 5;
+constexpr int LC_BLOCKS = 6;
 constexpr int MOVE_BLOCKS = 10;
 template <int SIZE>
 constexpr int ENCODE_BLOCKS = SIZE <= 4   ? 16

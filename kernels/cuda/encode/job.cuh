@@ -70,6 +70,7 @@ struct AlpFactors {
 // As the CPU's. `fill` is NaN if there is none.
 struct Quantizer {
   double step, inverse, limit, fill;
+  double safe;  // Every value of at most this magnitude keeps its integer.
 };
 
 struct ChunkPlan {

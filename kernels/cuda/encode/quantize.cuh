@@ -20,6 +20,17 @@ FLETCH_FN bool quantize(const Quantizer& by, T bits, T& integer) {
 
 // Turns a tile of floats into integers. Returns a bit for each of this lane's rows that has none.
 FLETCH_FN u32 quantize_tile(const Quantizer& by, Lane& x) {
+  const Float<T> safe = by.safe;
+  bool is_safe = true;
+#pragma unroll
+  for (u32 r = 0; r < 32; r++) is_safe &= magnitude(bit_cast<Float<T>>(x[r])) <= safe;
+  if (!warp_any(!is_safe)) {
+#pragma unroll
+    for (u32 r = 0; r < 32; r++) {
+      x[r] = Nearest(multiply_unfused(bit_cast<Float<T>>(x[r]), by.inverse)).integer();
+    }
+    return 0;
+  }
   u32 exceptions = 0;
 #pragma unroll
   for (u32 r = 0; r < 32; r++) {

@@ -6,6 +6,7 @@ use fletch_codec::Encoding;
 use fletch_codec::layout::{ChunkSummary, Quantizer, ROW_GROUP_ROWS};
 use fletch_codec::lc::BLOCK;
 
+use super::quantize::DeviceQuantizer;
 use super::{Scheme, Width};
 use crate::descriptor::Map;
 use crate::kernel::{ENCODE_WARPS, FRAME_WARPS, LC_WARPS, RECOUNT_BLOCKS, SEAL_BLOCKS, TILE};
@@ -44,7 +45,7 @@ struct Encode {
     crc: u64,
     out: u64,
     status: u64,
-    quantizer: [f64; 4],
+    quantizer: DeviceQuantizer,
     options: u32,
     map: u32,
     is_signed: u32,
@@ -124,7 +125,9 @@ impl<'a> Job<'a> {
             fills: scratch.address() + fills.start as u64,
             exceptions: scratch.address() + exceptions.start as u64,
             parked: scratch.address() + parked.start as u64,
-            quantizer: quantizer.map_or([0.0; 4], |by| [by.step, by.inverse, by.limit, by.fill]),
+            quantizer: quantizer
+                .map(|by| DeviceQuantizer::new(by, word.stored))
+                .unwrap_or_default(),
             summaries: summaries.address(),
             status: status.word.address(),
             crc: gpu.crc.address_on(gpu)?,
@@ -163,8 +166,10 @@ impl<'a> Job<'a> {
     pub(super) fn plan(&self) -> Result<()> {
         let (prepare, plan) = (("encode_prepare", 1, 1), ("encode_plan", 1, 1));
         let analyse = ("encode_analyse", BY_TILE, ENCODE_WARPS);
+        let quantize = ("encode_quantize", BY_TILE, ENCODE_WARPS);
         let kernels: &[_] = match self.method {
-            Method::Quantized => &[prepare, ("encode_quantize", BY_TILE, ENCODE_WARPS), plan],
+            Method::Quantized if self.arguments.validity == 0 => &[quantize, plan],
+            Method::Quantized => &[prepare, quantize, plan],
             Method::Lc(_) => {
                 let blocks = ROW_GROUP_ROWS * self.word.stored / BLOCK;
                 &[prepare, ("encode_blocks", blocks, LC_WARPS), plan]

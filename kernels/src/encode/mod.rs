@@ -6,6 +6,7 @@
 mod crc;
 mod delegate;
 mod job;
+mod quantize;
 mod range;
 mod scheme;
 

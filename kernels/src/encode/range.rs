@@ -10,7 +10,7 @@ use crate::module::{Module, Word};
 use crate::{DeviceArray, Gpu, Result};
 
 /// Enough to keep the memory busy, and few enough for the host to join their results.
-const MAX_BLOCKS: usize = 2048;
+const MAX_BLOCKS: usize = 512;
 
 /// `Range` of `cuda/range.cu`.
 #[repr(C)]

@@ -1,4 +1,4 @@
-//! Columns past what 32 bits can count. These need 24 GB of device memory, and as much on the host.
+//! Columns past what 32 bits can count. These need 45 GB of device memory, and 30 on the host.
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
@@ -39,12 +39,22 @@ fn assert_windows_match(gpu: &Gpu, actual: &DeviceBuffer, expected: &DeviceBuffe
 
 #[test]
 #[ignore = "needs a GPU"]
-fn more_than_4_gib_of_compressed_bytes() {
+fn more_than_4_gib_of_lines() {
+    more_than_4_gib_of_compressed_bytes(Encoding::Aafl);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn more_than_4_gib_of_blocks() {
+    more_than_4_gib_of_compressed_bytes("lc:TCMS_8 RZE_8".parse().unwrap());
+}
+
+fn more_than_4_gib_of_compressed_bytes(encoding: Encoding) {
     let (gpu, rows) = (gpu(), (1 << 29) + 3_000_001);
     let period: Vec<u64> = (0..PERIOD).map(noise).collect();
     let values = repeat(&gpu, bytemuck::cast_slice(&period), 8 * rows);
     let array = DeviceArray::from_values(DataType::UInt64, values.clone(), None).unwrap();
-    let column = gpu.open(gpu.encode(&array, Encoding::Aafl).unwrap()).unwrap();
+    let column = gpu.open(gpu.encode(&array, encoding).unwrap()).unwrap();
     assert!(column.compressed_size() > 1 << 32);
 
     let decoded = gpu.decode(&column).unwrap();

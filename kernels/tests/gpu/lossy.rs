@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, Float32Array, Float64Array, Int32Array, new_null_array};
 use arrow_schema::{DataType, Field};
-use fletch_codec::layout::{Body, Map, ROW_GROUP_ROWS};
+use fletch_codec::layout::{Body, Map, Quantizer, ROW_GROUP_ROWS};
 use fletch_codec::{CompressedColumn, Encoding, ErrorBound, WriteOptions};
 use fletch_kernels::{Gpu, Scheme};
 use proptest::prelude::*;
@@ -73,9 +73,10 @@ fn check(gpu: &Gpu, array: &dyn Array, bound: ErrorBound, rng: &mut SmallRng) {
 
     let decoded = gpu.download(&gpu.decode(&gpu.load(&column).unwrap()).unwrap()).unwrap();
     let limit = column.error_bound().unwrap();
+    let fill = doubles(&floats(array.data_type(), [bound.fill()].into_iter()))[0];
     for pair in doubles(array).into_iter().zip(doubles(&decoded)) {
         let (Some(given), Some(found)) = pair else { continue };
-        match given.is_finite() && Some(given) != bound.fill() {
+        match given.is_finite() && Some(given) != fill {
             true => assert!((found - given).abs() <= limit, "{given} became {found}"),
             false => assert_eq!(given.to_bits(), found.to_bits()),
         }
@@ -134,6 +135,30 @@ fn several_chunks_no_values_and_no_range() {
         let nothing = [0, 2000].map(|len| new_null_array(&data_type, len));
         for array in [wave(&data_type, ROW_GROUP_ROWS + 1025, rng), zeros].iter().chain(&nothing) {
             check(&gpu, array, bound, rng);
+        }
+    }
+}
+
+/// Tiles of small values skip the checks. These rise through that threshold, and are halfway between
+/// two steps, where the error is greatest.
+#[test]
+#[ignore = "needs a GPU"]
+fn the_worst_values_of_every_magnitude() {
+    let (gpu, rng) = (gpu(), &mut SmallRng::seed_from_u64(7));
+    for (data_type, lowest, octaves, amounts) in [
+        (DataType::Float32, 13, 4, [1e-44, 1e-38, 0.3, 1.1e34]),
+        (DataType::Float64, 39, 8, [1.3e-308, 1e-300, 0.3, 1e296]),
+    ] {
+        for amount in amounts {
+            let step = Quantizer::new(amount, None, 8).unwrap().step;
+            let value = |row: i32| {
+                let steps = (f64::from(lowest) + f64::from(row * octaves) / 16_384.0).exp2();
+                Some((steps.floor() + 0.5) * step)
+            };
+            let array = floats(&data_type, (0..16_384).map(value));
+            let bound = ErrorBound::absolute(amount).unwrap();
+            check(&gpu, &array, bound, rng);
+            check(&gpu, &array, bound.with_fill(value(1023).unwrap() + step / 2.0), rng);
         }
     }
 }
