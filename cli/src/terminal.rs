@@ -95,6 +95,14 @@ pub(crate) fn excerpt(text: &str) -> String {
     format!("{:?}", shorten(text, 40))
 }
 
+/// A flag's value as it must be typed in a shell.
+pub(crate) fn shell_word(text: &str) -> String {
+    match text.chars().all(|c| c.is_alphanumeric() || "_-=.".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", visible(text).replace('\'', r"'\''")),
+    }
+}
+
 /// Lays out rows without borders. A heading that starts with `>` has its column on the right.
 pub(crate) fn report(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();

@@ -18,7 +18,8 @@ const CLEAR: [&str; 7] =
 /// Only the values can tell these apart.
 const UNCLEAR: [&str; 6] = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m.%d.%Y", "%d-%m-%Y", "%m-%d-%Y"];
 /// Recognised, but the century is never guessed.
-const SHORT_YEAR: [&str; 3] = ["%d/%m/%y", "%m/%d/%y", "%d-%B-%y"];
+const SHORT_YEAR: [&str; 6] =
+    ["%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-%B-%y"];
 
 static KNOWN: LazyLock<Vec<DateFormat>> =
     LazyLock::new(|| formats(CLEAR.into_iter().chain(UNCLEAR).chain(SHORT_YEAR)));
@@ -66,8 +67,9 @@ impl DateFormat {
             return Some(midnight(date.into()));
         }
         let (mut parsed, mut rest) = self.parse_start(text)?;
-        // `%Y` takes fewer digits too, and 1.2.3 is no date.
-        let is_sound = |year| year >= 1000 || is_iso || !self.text.contains("%Y");
+        // `%Y` and `%y` take fewer digits too, and 1.2.3 is no date.
+        let is_version = !self.given && self.text.contains('.') && text.len() - rest.len() < 8;
+        let is_sound = |year| !is_version && (year >= 1000 || is_iso || !self.text.contains("%Y"));
         let date = parsed.to_naive_date().ok().filter(|date| is_sound(date.year()))?;
         if !rest.is_empty() {
             let clock = rest.strip_prefix(", ").or(rest.strip_prefix(['T', 't', ' ']))?;

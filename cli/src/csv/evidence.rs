@@ -10,7 +10,7 @@ use super::dates::{Dates, parse_time};
 use super::numbers::{Mark, Numbers, is_amount};
 use super::rows::Row;
 use super::tally::{Example, Place, Tally};
-use crate::terminal::warn;
+use crate::terminal::{shell_word, warn};
 
 pub(super) struct Evidence<'a> {
     pub(super) name: String,
@@ -104,7 +104,7 @@ impl<'a> Evidence<'a> {
             && self.declared.is_none()
             && let Some(example) = self.empty_string.as_ref().filter(|_| self.has_unquoted)
         {
-            warn!("{example} is read as null. To keep it, pass --type {}=text", self.name);
+            warn!("{example} is read as null. To keep it, pass {}", self.type_flag("text"));
         }
         let mark = if data_type.is_numeric() { self.mark(usual)? } else { Mark::Point };
         let has_dates = matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
@@ -141,9 +141,9 @@ impl<'a> Evidence<'a> {
         }
         if let Some(example) = self.first.as_ref().filter(|_| self.amounts.all_fit()) {
             warn!(
-                "{example} has a unit, so the column is text, and sorts as text. --type {}=text \
-                 accepts it as it is",
-                self.name
+                "{example} has a unit, so the column is text, and sorts as text. {} accepts it as \
+                 it is",
+                self.type_flag("text")
             );
         }
         let kinds = [
@@ -152,20 +152,27 @@ impl<'a> Evidence<'a> {
             (&self.times, "a time"),
             (&self.bools, "true or false"),
         ];
-        if let Some((example, kind)) =
-            kinds.into_iter().find_map(|(tally, kind)| Some((tally.stray()?, kind)))
+        if let Some((example, tally, kind)) =
+            kinds.into_iter().find_map(|(tally, kind)| Some((tally.stray()?, tally, kind)))
         {
+            // A title with as many fields as the table passes for the header.
+            let header = match tally.misfits == 1 && Some(example) == self.first.as_ref() {
+                true => {
+                    format!(" If that line is the header, pass --skip-rows {}.", example.line - 1)
+                }
+                false => String::new(),
+            };
             warn!(
-                "{example} is not {kind} like the others, so the column is text. If it means \
-                 null, pass it to --null. --type {}=text accepts the column as it is",
-                self.name
+                "{example} is not {kind} like the others, so the column is text.{header} If it \
+                 means null, pass it to --null. {} accepts the column as it is",
+                self.type_flag("text")
             );
         }
         Ok(None)
     }
 
     fn infer_number(&self, numbers: &Numbers, mark: Mark, usual: Option<Mark>) -> Option<DataType> {
-        let keep = format!("To keep it as it is, pass --type {}=text", self.name);
+        let keep = format!("To keep it as it is, pass {}", self.type_flag("text"));
         if self.options.decimal_mark.is_none() {
             if mark == Mark::Comma
                 && let Some(example) = &numbers.marked
@@ -186,11 +193,15 @@ impl<'a> Evidence<'a> {
         if let (None, Some(example)) = (&data_type, &numbers.too_precise) {
             warn!(
                 "{example} fits no numeric type exactly, so the column is text. To round it, \
-                 pass --type {}=float",
-                self.name
+                 pass {}",
+                self.type_flag("float")
             );
         }
         data_type
+    }
+
+    fn type_flag(&self, name: &str) -> String {
+        format!("--type {}", shell_word(&format!("{}={name}", self.name)))
     }
 
     fn mark(&self, usual: Option<Mark>) -> Result<Mark> {

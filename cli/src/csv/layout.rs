@@ -9,7 +9,7 @@ use super::dates::looks_like_date;
 use super::numbers::{Mark, Number};
 use super::rows::{Dialect, Row, Rows};
 use super::{CsvOptions, SEPARATORS};
-use crate::files::TableFile;
+use crate::files::{Format, TableFile};
 use crate::terminal::{excerpt, warn};
 
 const SAMPLE_ROWS: usize = 100;
@@ -42,6 +42,7 @@ impl Layout {
         }
         let separator = match separator {
             Some(separator) => separator,
+            None if file.format == Format::Tsv => b'\t',
             None => choose_separator(|separator| sample(separator, true, skip))?,
         };
         let mut head = sample(separator, false, skip)?;
@@ -139,6 +140,10 @@ fn is_padded(row: &Row) -> bool {
     later.peek().is_some() && later.all(|cell| !cell.quoted && cell.text.starts_with(' '))
 }
 
+fn is_comment(row: &Row) -> bool {
+    row.cell(0).text.starts_with("# ")
+}
+
 fn first_value(row: &Row) -> Option<&str> {
     let is_number = |text| Number::parse(text, Mark::Point).is_some_and(|n| n.is_finite());
     row.filled().find(|text| is_number(text) || looks_like_date(text))
@@ -147,8 +152,11 @@ fn first_value(row: &Row) -> Option<&str> {
 /// Refuses a title, and warns of a first row that may be data.
 fn check_header(file: &TableFile, rows: &[Row]) -> Result<()> {
     let (first, fill) = (&rows[0], |row: &Row| row.filled().count());
+    let rows = &rows[rows.iter().position(|row| !is_comment(row)).unwrap_or(0)..];
     let most = rows.iter().map(fill).max().unwrap_or(0);
-    let mostly_full = |row: &&Row| 2 * fill(row) > most;
+    // pandas and R give the column of row names no name.
+    let has_row_names = |row: &Row| fill(row) + 1 == most && row.cell(0).text.is_empty();
+    let mostly_full = |row: &&Row| 2 * fill(row) > most || has_row_names(row);
     // The first of the fullest rows is a likely header if it has only text.
     let header = rows.iter().find(|row| fill(row) == most).filter(|row| first_value(row).is_none());
     let is_title = match header {
@@ -161,9 +169,13 @@ fn check_header(file: &TableFile, rows: &[Row]) -> Result<()> {
         && let Some(header) = header.or(rows.iter().find(mostly_full))
         && (header.len() == first.len() || rows_like(header) > rows_like(first))
     {
+        let otherwise = match first.len() {
+            1 => "If the file has only one column, pass --separator tab",
+            _ => "If not, pass --skip-rows 0, or the right --separator",
+        };
         bail!(
             "line {} ({}) looks like a title, and line {} like the header. If so, pass \
-             --skip-rows {}. If not, pass --skip-rows 0, or the right --separator",
+             --skip-rows {}. {otherwise}",
             first.line,
             excerpt(first.filled().next().unwrap_or_default()),
             header.line,

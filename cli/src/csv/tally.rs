@@ -15,16 +15,20 @@ pub(super) struct Place<'a> {
 impl Place<'_> {
     pub(super) fn example(self, text: &str) -> Example {
         let Self { file, line, column } = self;
-        Example(format!("{file}: line {line}: column {column:?}: {}", excerpt(text)))
+        Example { line, text: format!("{file}: line {line}: column {column:?}: {}", excerpt(text)) }
     }
 }
 
 /// A value and its place, as the subject of a message.
-pub(super) struct Example(String);
+#[derive(PartialEq)]
+pub(super) struct Example {
+    pub(super) line: u64,
+    text: String,
+}
 
 impl fmt::Display for Example {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }
 

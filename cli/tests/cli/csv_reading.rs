@@ -69,7 +69,13 @@ fn other_spellings_read_like_the_clean_file() {
 #[test]
 fn what_is_ambiguous_names_its_line_and_the_flag_that_settles_it() {
     let latin = CLEAN.chars().map(|letter| letter as u8).collect();
-    let cases: [(Vec<u8>, _, _, _); 6] = [
+    let cases: [(Vec<u8>, _, _, _); 7] = [
+        (
+            format!("# Sales\n# by,day,and,by,id\n{CLEAN}").into(),
+            "line 1",
+            "title",
+            "--skip-rows 2",
+        ),
         (format!("Sales \"2024\"\n\n{CLEAN}").into(), "line 1", "title", "--skip-rows 2"),
         (format!("Sales,,,,\r\n,,,,\r\n{CLEAN}").into(), "line 1", "title", "--skip-rows 2"),
         (format!("Made:,2024-05-06\n{CLEAN}").into(), "line 1", "title", "--skip-rows 1"),
@@ -97,6 +103,20 @@ fn two_separators_that_both_fit_are_not_guessed() {
 }
 
 #[test]
+fn the_extension_tsv_names_the_separator() {
+    let folder = Folder::new();
+    folder.write("in.tsv", "id\tlast, first\n1\tLee, B\n");
+    assert_eq!(folder.sql("SELECT id + 1 FROM 'in.tsv'", ""), ["2"]);
+}
+
+#[test]
+fn one_column_with_commas_gets_advice_that_keeps_its_rows() {
+    let folder = Folder::with_csv("name\nLee, B\nRoy, A\n");
+    folder.fails("convert in.csv t.fletch", 1, &["line 1", "--separator tab"]);
+    assert_eq!(folder.sql("SELECT count(name) FROM 'in.csv'", "--separator tab"), ["2"]);
+}
+
+#[test]
 fn broken_rows_are_refused_with_their_line() {
     for (text, mentions) in [
         ("a,b\n\"two\nlines\",1\n\nx,2,3\ny,4\n", ["line 5", "3 fields"]),
@@ -121,6 +141,7 @@ fn rows_that_may_not_be_data_are_pointed_out() {
         ("a,b\nx,1\n,\ny,2\n,\n", ["2 empty rows", "line 3"], "--keep-empty-rows", "2\n", "4\n"),
         ("a\nx\n\ny\n", ["1 empty row", "line 3"], "--keep-empty-rows", "2\n", "3\n"),
         ("a,b\nx,1\nTOTAL,1\n\n", ["total", "line 3"], "--skip-last 1", "2\n", "1\n"),
+        ("By B,Sales\nid,n\n1,2\n", ["'By B=text'", "line 2"], "--skip-rows 1", "2\n", "1\n"),
         ("x,1\ny,2\n", ["header", "line 1"], "--no-header", "1\n", "2\n"),
     ] {
         let folder = Folder::with_csv(text);
@@ -136,6 +157,7 @@ fn every_column_gets_a_name_of_its_own() {
         folder.warns("sql `SELECT * FROM 'in.csv'` -o -", &["a_3"]),
         "column_1,a,a_3\n0,x,y\n"
     );
+    assert_eq!(Folder::with_csv(",a\nx,y\n").sql("SELECT column_1 FROM 'in.csv'", ""), ["x"]);
     assert_eq!(Folder::with_csv("a;b\n").table("in.csv").num_columns(), 2);
 }
 

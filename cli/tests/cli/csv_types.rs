@@ -22,7 +22,8 @@ fn read(values: &[&str], flags: &str) -> (String, String) {
 
 #[test]
 fn each_column_gets_a_type_that_holds_its_values() {
-    let cases: [(&[&str], _); 23] = [
+    let cases: [(&[&str], _); 24] = [
+        (&["1.2.3", "1.10.2"], "Utf8: 1.2.3 1.10.2"),
         (&["-9223372036854775808", ""], "Int64: -9223372036854775808 NULL"),
         (&["18446744073709551615", "0"], "UInt64: 18446744073709551615 0"),
         (&["18446744073709551615", "-1"], "Decimal128(38, 0): 18446744073709551615 -1"),
@@ -60,7 +61,8 @@ fn each_column_gets_a_type_that_holds_its_values() {
 
 #[test]
 fn a_doubtful_column_stays_text_with_a_warning() {
-    let cases: [(&[&str], _, _, _); 9] = [
+    let cases: [(&[&str], _, _, _); 10] = [
+        (&["01.02.24"], "line 2", "--date-format %d.%m.%y", "Date32: 2024-02-01"),
         (&["$1,234.50", "-$3"], "line 2", "--type x=text", ""),
         (&["1", "2", "n/a"], "line 4", "--null n/a", "Int64: 1 2 NULL"),
         (&["2024-02-28", "2024-02-30"], "line 3", "--null 2024-02-30", "Date32: 2024-02-28 NULL"),
