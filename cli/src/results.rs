@@ -1,5 +1,6 @@
 //! Where the rows of `take` and `sql` go: a table on the screen, CSV in a pipe, or a file.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
@@ -13,7 +14,7 @@ use comfy_table::{CellAlignment, Table};
 use crate::columns;
 use crate::csv::CsvWriter;
 use crate::files::{Format, Output, TableFile, Writing};
-use crate::terminal::{count, visible};
+use crate::terminal::{count, visible, warn};
 
 const TERMINAL_ROWS: usize = 100;
 
@@ -70,7 +71,11 @@ impl Results {
                 batches.try_for_each(|batch| writer.write(&batch?))
             }
             Some(Target::File(file)) => {
-                self.writing.check_columns(&columns::names(&schema))?;
+                let (names, mut seen) = (columns::names(&schema), HashSet::new());
+                self.writing.check_columns(&names)?;
+                if let Some(name) = names.iter().find(|&name| !seen.insert(name)) {
+                    warn!("{file}: two columns are named {name:?}, which few readers accept");
+                }
                 let mut output = Output::create(file, schema, &self.writing)?;
                 batches.try_for_each(|batch| output.write(&batch?))?;
                 output.commit()

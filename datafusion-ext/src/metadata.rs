@@ -37,11 +37,7 @@ impl Metadata {
         object: &ObjectMeta,
         cache: Option<&FileMetadataCache>,
     ) -> Result<Self> {
-        let cached = cache.and_then(|cache| {
-            Self::cached(cache, &object.location, object)
-                .or_else(|| Self::cached(cache, &cache_key(object), object))
-        });
-        if let Some(metadata) = cached {
+        if let Some(metadata) = cache.and_then(|cache| Self::cached(cache, object)) {
             return Ok(metadata);
         }
         let metadata = Self::fetch(store, object).await?;
@@ -49,11 +45,12 @@ impl Metadata {
         Ok(metadata)
     }
 
-    pub(crate) fn cached(
-        cache: &FileMetadataCache,
-        key: &Path,
-        object: &ObjectMeta,
-    ) -> Option<Self> {
+    pub(crate) fn cached(cache: &FileMetadataCache, object: &ObjectMeta) -> Option<Self> {
+        Self::cached_under(cache, &object.location, object)
+            .or_else(|| Self::cached_under(cache, &cache_key(object), object))
+    }
+
+    fn cached_under(cache: &FileMetadataCache, key: &Path, object: &ObjectMeta) -> Option<Self> {
         let entry = cache.get(key).filter(|entry| {
             let own = &entry.meta;
             entry.is_valid_for(object)
@@ -98,7 +95,8 @@ impl Metadata {
             reply.map_err(|error| DataFusionError::from(error).context(format!("reading {name}")))
         };
 
-        let mut tail = last(TAIL_GUESS).await?;
+        // Stores refuse an empty range.
+        let mut tail = if size == 0 { Default::default() } else { last(TAIL_GUESS).await? };
         if tail.ends_with(b"PAR1")
             && let Some(embedded) = fetch_embedded(store, object, None, Some(tail.len())).await?
         {

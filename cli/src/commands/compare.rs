@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, RecordBatch, RecordBatchReader};
+use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use fletch_codec::parquet::{Mode, ParquetOptions, ParquetWriter};
@@ -21,7 +21,7 @@ use serde::Serialize;
 use crate::columns;
 use crate::csv::CsvOptions;
 use crate::failure::{catch_panic, describe};
-use crate::files::{BATCH_ROWS, Encodings, Input, TableFile, parquet_properties};
+use crate::files::{BATCH_ROWS, Encodings, Input, TableFile, arrow_bytes, parquet_properties};
 use crate::terminal::{self, count, figure, report, shorten, size, times, visible, warn};
 
 const EXAMPLES: &str = "\
@@ -112,7 +112,7 @@ impl Compare {
             }
             room -= batch.num_rows();
             for column in batch.columns() {
-                bytes += column.to_data().get_slice_memory_size()?;
+                bytes += arrow_bytes(column)?;
             }
             sample.push(batch);
         }

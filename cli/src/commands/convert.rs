@@ -101,7 +101,7 @@ impl Convert {
             started.elapsed().as_secs_f64()
         )?;
         for (column, bound) in bounds {
-            writeln!(out, "column {column:?} is lossy: absolute error at most {bound}")?;
+            writeln!(out, "column {column:?} is lossy: absolute error at most {bound:?}")?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use fletch_codec::lc::{self, Trial};
 use fletch_codec::{Encoding, WriteOptions};
 use serde_json::json;
@@ -12,8 +12,8 @@ use serde_json::json;
 use super::compare::fletch_file;
 use crate::columns;
 use crate::csv::CsvOptions;
-use crate::files::{Input, TableFile};
-use crate::terminal::{self, count, figure, report, size, times};
+use crate::files::{Input, TableFile, arrow_bytes};
+use crate::terminal::{self, count, figure, report, shell_word, size, times};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -108,10 +108,10 @@ impl LcSearch {
         writeln!(
             out,
             "On {}, the smallest pipeline is {} than the default encoding. To use it:\n\n  \
-             --encoding '{}={best}'",
+             --encoding {}",
             count(batches.iter().map(|batch| batch.num_rows() as u64).sum(), "row"),
             times(usual as f64, forced as f64, ["smaller", "larger"]),
-            name.replace('\'', r"'\''")
+            shell_word(&format!("{name}={best}"))
         )?;
         Ok(())
     }
@@ -128,7 +128,7 @@ fn spread(input: &Input, column: usize) -> Result<Vec<RecordBatch>> {
         if index % stride != 0 {
             continue;
         }
-        bytes += batch.column(0).to_data().get_slice_memory_size()?;
+        bytes += arrow_bytes(batch.column(0))?;
         kept.push(batch);
         if bytes > KEPT_BYTES && kept.len() >= 8 {
             kept = kept.into_iter().step_by(2).collect();

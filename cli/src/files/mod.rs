@@ -4,6 +4,7 @@ mod dictionaries;
 mod folder;
 mod format;
 mod input;
+mod memory;
 mod output;
 mod writing;
 
@@ -11,5 +12,6 @@ pub(crate) use dictionaries::children;
 pub(crate) use folder::{files_in, is_hidden};
 pub(crate) use format::{Format, TableFile};
 pub(crate) use input::{BATCH_ROWS, Batches, Input};
+pub(crate) use memory::arrow_bytes;
 pub(crate) use output::{Output, parquet_properties};
 pub(crate) use writing::{Encodings, Writing};

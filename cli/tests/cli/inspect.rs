@@ -36,6 +36,24 @@ fn inspect_shows_forced_encodings() {
 }
 
 #[test]
+fn the_decoded_size_is_that_of_the_arrays() {
+    let text = || (0..1000).map(|row| format!("{:020}", row % 7));
+    let lists = (0..1000).map(|row| Some([Some(row), Some(5)]));
+    let columns: [(_, ArrayRef); 3] = [
+        ("offsets", Arc::new(StringArray::from_iter_values(text()))),
+        ("views", Arc::new(StringViewArray::from_iter_values(text()))),
+        ("lists", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(lists))),
+    ];
+    let folder = Folder::with(&[RecordBatch::try_from_iter(columns).unwrap()]);
+    for file in ["t.fletch", "t.parquet"] {
+        folder.ok(&format!("convert in.arrows {file}"));
+        let summary = folder.json(&format!("inspect {file}"));
+        let sizes = [0, 1, 2].map(|column| summary["columns"][column]["decoded_bytes"].clone());
+        assert_eq!(sizes, [4004 + 20_000, 16_000 + 20_000, 4004 + 8000], "{file}");
+    }
+}
+
+#[test]
 fn the_tree_follows_nesting_and_counts_row_groups() {
     let rows = (0..140_000).map(|row| Some([Some(if row < 131_072 { 5 } else { row }), Some(5)]));
     let lists = ListArray::from_iter_primitive::<Int32Type, _, _>(rows);
@@ -80,6 +98,7 @@ fn take_gives_rows_in_the_order_asked() {
     assert_eq!(folder.read("rows.arrow"), expected);
     assert!(folder.ok("take t.fletch --rows 1000").contains("| 1000 | NULL | city 6 |"));
     assert_eq!(folder.ok("take t.fletch --rows 8 --columns CITY,id -o -"), "city,id\ncity 1,8\n");
+    folder.warns("take t.fletch --rows 8 --columns id,id -o two.csv", &["two.csv", "\"id\""]);
     folder.fails("take t.fletch --rows 8 --columns town", 1, &["t.fletch", "town", "city"]);
     folder.fails("take t.fletch --rows 10000 -o none.arrow", 1, &["t.fletch", "10000"]);
 }
@@ -103,6 +122,8 @@ fn damage_is_reported_with_its_file_and_column() {
     let mut bytes = folder.bytes("t.fletch");
     folder.write("cut.fletch", &bytes[..bytes.len() - 1]);
     folder.fails("verify cut.fletch", 1, &["cut.fletch"]);
+    folder.write("_empty.fletch", "");
+    folder.fails("sql `SELECT * FROM '_empty.fletch'`", 1, &["_empty.fletch", "cut short"]);
 
     let reader = fletch_codec::Reader::open(folder.path("t.fletch")).unwrap();
     bytes[reader.footer().column(2).unwrap().chunk_range(0).end as usize - 200] ^= 1;

@@ -1,6 +1,6 @@
 //! Finds out whether a Parquet file has embedded chunks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -35,7 +35,7 @@ impl Host {
     }
 
     /// Whether the file has a column of this name, and only as an ordinary one.
-    pub(super) fn is_ordinary(&self, name: &str) -> bool {
+    pub(crate) fn is_ordinary(&self, name: &str) -> bool {
         self.ordinary.contains_key(name)
     }
 }
@@ -72,6 +72,14 @@ pub(crate) async fn fetch_embedded(
     let bytes = bytes.transpose().map_err(|error| reading(error.into()))?;
 
     let host = ParquetFooter::try_new(name, parquet, bytes).map_err(external)?;
+    // DataFusion would merge such columns into one.
+    let mut names = HashSet::new();
+    if let Some(twin) = host.schema().fields().iter().find(|field| !names.insert(field.name())) {
+        let column = twin.name();
+        return exec_err!(
+            "{name}: column {column:?}: SQL cannot tell two columns of this name apart"
+        );
+    }
     let Some(footer) = host.embedded().cloned() else { return Ok(None) };
     let view_schema = footer.with_view_types().schema().map_err(external)?;
     Ok(Some(Metadata {

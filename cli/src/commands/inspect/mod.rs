@@ -59,7 +59,8 @@ fn row(column: &Column, file_bytes: u64) -> Vec<String> {
         Some(tree) => tree.lines(),
         None => vec![format!("Parquet: {}", Vec::from_iter(column.encodings.clone()).join(", "))],
     };
-    lines.extend(column.error_bound.map(|bound| format!("lossy: absolute error at most {bound}")));
+    lines
+        .extend(column.error_bound.map(|bound| format!("lossy: absolute error at most {bound:?}")));
     lines.extend(column.parquet_bytes.map(|bytes| format!("and {} as Parquet", size(bytes))));
     let share = (column.bytes + column.parquet_bytes.unwrap_or(0)) as f64 / file_bytes as f64;
     vec![

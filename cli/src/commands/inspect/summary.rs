@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::fs::File;
 
 use anyhow::{Result, bail};
-use arrow::array::Array;
 use fletch_codec::layout::{Body, Node};
 use fletch_codec::parquet::{Mode, ParquetReader};
 use fletch_codec::{Footer, Reader, Source};
 use serde::Serialize;
 
 use super::tree::Tree;
-use crate::files::{BATCH_ROWS, Format, TableFile};
+use crate::files::{BATCH_ROWS, Format, TableFile, arrow_bytes};
 use crate::terminal::warn;
 
 #[derive(Serialize)]
@@ -83,7 +82,7 @@ fn chunks(source: &File, footer: &Footer, index: usize) -> Result<Column> {
     for row_group in 0..footer.row_groups().len() {
         let chunk = reader.open(row_group, |range| source.read(range))?;
         column.encodings.extend(chunk.encodings());
-        column.decoded_bytes += chunk.decoded_bytes();
+        column.decoded_bytes += arrow_bytes(&chunk.decode()?)? as u64;
         column.values += leaf_values(chunk.node());
         tree.add(chunk.node(), chunk.data_type());
     }
@@ -119,13 +118,17 @@ fn parquet_columns(source: &File, reader: &ParquetReader) -> Result<Vec<Column>>
             column.encodings.extend(names.map(|name| name.to_lowercase()));
         }
     }
-    let column = |(index, mut column): (usize, Column)| {
+    let plain = (0..ordinary.len()).filter(|&index| reader.embedded_index(index).is_none());
+    let plain = Vec::from_iter(plain);
+    for batch in reader.project(&plain)?.batches(BATCH_ROWS)? {
+        for (&index, array) in plain.iter().zip(batch?.columns()) {
+            ordinary[index].decoded_bytes += arrow_bytes(array)? as u64;
+        }
+    }
+    let column = |(index, column): (usize, Column)| {
         if let Some((embedded, index)) = reader.embedded().zip(reader.embedded_index(index)) {
             let parquet_bytes = (reader.mode() == Mode::Dual).then_some(column.bytes);
             return Ok(Column { parquet_bytes, ..chunks(source, embedded.footer(), index)? });
-        }
-        for batch in reader.project(&[index])?.batches(BATCH_ROWS)? {
-            column.decoded_bytes += batch?.column(0).to_data().get_slice_memory_size()? as u64;
         }
         let field = schema.field(index);
         Ok(Column {
