@@ -23,6 +23,7 @@ use datafusion::physical_plan::filter_pushdown::FilterPushdownPropagation;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, SortOrderPushdownResult};
 
+use crate::metadata::Metadata;
 use crate::{FletchSource, RowSelection};
 
 #[derive(Debug)]
@@ -36,6 +37,17 @@ impl FletchScan {
     /// `None` unless `plan` is such a scan.
     pub(crate) fn config(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
         Some(&plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<Self>()?.0)
+    }
+
+    /// DataFusion splits files by their size, but a row group is never shared between partitions.
+    fn is_one_row_group(&self) -> bool {
+        let source = self.0.file_source.downcast_ref::<FletchSource>();
+        let mut files = self.0.file_groups.iter().flat_map(|group| group.iter());
+        match (source.and_then(|source| source.cache.as_deref()), files.next(), files.next()) {
+            (Some(cache), Some(file), None) => Metadata::cached(cache, &file.object_meta)
+                .is_some_and(|metadata| metadata.footer.row_groups().len() == 1),
+            _ => false,
+        }
     }
 
     /// Wraps what the inner scan has turned into.
@@ -84,6 +96,9 @@ impl DataSource for FletchScan {
         min_size: usize,
         ordering: Option<LexOrdering>,
     ) -> Result<Option<Arc<dyn DataSource>>> {
+        if self.is_one_row_group() {
+            return Ok(None);
+        }
         Ok(self.0.repartitioned(partitions, min_size, ordering)?.map(Self::wrap))
     }
 

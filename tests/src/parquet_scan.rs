@@ -141,6 +141,22 @@ async fn ordinary_columns_join_embedded_ones_and_prune_on_their_statistics() {
     }
 }
 
+#[tokio::test]
+async fn only_a_file_of_several_row_groups_is_split_among_partitions() {
+    for (zones, partitions) in [(8, "{1 group:"), (2, "{3 groups:")] {
+        let (dir, ctx) = (TempDir::new().unwrap(), session());
+        write(
+            &dir.path().join("t.parquet"),
+            &rows(),
+            ParquetOptions::default(),
+            [zones * ZONE_ROWS; 2],
+        );
+        declare(&ctx, dir.path()).await;
+        let plan = explain(&ctx, "SELECT sum(id * digit) FROM t").await;
+        assert!(plan.contains(partitions), "{plan}");
+    }
+}
+
 /// As another tool would write the file again: in another order, with the metadata that it found.
 fn rewrite(path: &Path) {
     let seen = read_parquet(path);

@@ -21,7 +21,7 @@ use fletch_codec::parquet::{KEY, Mode};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore};
 
-use super::files::{PlainFiles, cache_key, fetch_embedded};
+use super::files::{PlainFiles, fetch_embedded};
 use super::write::Embedding;
 use super::{ordinary, route, write};
 use crate::metadata::Metadata;
@@ -64,9 +64,8 @@ impl FletchParquetFormat {
         if is_encrypted || self.plain_files.contains(object) {
             return Ok(None);
         }
-        let (cache, key) =
-            (state.runtime_env().cache_manager.get_file_metadata_cache(), cache_key(object));
-        if let Some(metadata) = Metadata::cached(cache.as_ref(), &key, object) {
+        let cache = state.runtime_env().cache_manager.get_file_metadata_cache();
+        if let Some(metadata) = Metadata::cached(cache.as_ref(), object) {
             return Ok(Some(metadata));
         }
         let hint = self.parquet.metadata_size_hint();
