@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_adapter::rewrite::rewrite_file_row_index_expr;
-use datafusion::physical_expr_adapter::{PhysicalExprAdapter, replace_columns_with_literals};
+use datafusion::physical_expr_adapter::{
+    PhysicalExprAdapter, PhysicalExprAdapterFactory, replace_columns_with_literals,
+};
 
 pub(crate) type Expr = Arc<dyn PhysicalExpr>;
 
@@ -33,6 +37,18 @@ impl Binder {
         let row_index = Arc::new(Field::new(ROW_INDEX, DataType::Int64, false));
         let fields: Vec<_> = file.fields().iter().cloned().chain([row_index]).collect();
         Self { partition_values, adapter, schema: Arc::new(Schema::new(fields)) }
+    }
+
+    /// For a file of `table` whose columns are `stored`.
+    pub(crate) fn for_file(
+        table: &TableSchema,
+        adapters: &dyn PhysicalExprAdapterFactory,
+        file: &PartitionedFile,
+        stored: &SchemaRef,
+    ) -> Result<Self> {
+        let names = table.table_partition_cols().iter().map(|field| field.name().clone());
+        let adapter = adapters.create(Arc::clone(table.file_schema()), Arc::clone(stored))?;
+        Ok(Self::new(names.zip(file.partition_values.clone()).collect(), adapter, stored))
     }
 
     /// What bound expressions refer to.

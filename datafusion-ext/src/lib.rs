@@ -20,6 +20,7 @@ mod evaluate;
 mod fetch;
 mod filter;
 mod format;
+pub mod gpu;
 mod metadata;
 mod metrics;
 mod opener;

@@ -14,6 +14,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr_adapter::PhysicalExprAdapterFactory;
 use datafusion::physical_expr_adapter::rewrite::rewrite_input_file_name_in_projection;
+use fletch_codec::ZONE_ROWS;
 use futures::FutureExt;
 use object_store::ObjectStore;
 
@@ -25,6 +26,9 @@ use crate::metadata::Metadata;
 use crate::metrics::Metrics;
 use crate::scan::Scan;
 use crate::{RowSelection, external};
+
+/// The least part of a row group that goes to a partition.
+const SHARE_ROWS: usize = 4 * ZONE_ROWS;
 
 #[derive(Clone)]
 pub(crate) struct FletchOpener {
@@ -43,6 +47,9 @@ pub(crate) struct FletchOpener {
     pub(crate) memory: Arc<MemoryReservation>,
     pub(crate) metrics: Metrics,
 }
+
+/// As a file's extension: the row groups to scan, whatever its range of bytes.
+pub(crate) struct RowGroups(pub(crate) Range<usize>);
 
 impl FileOpener for FletchOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
@@ -71,12 +78,15 @@ impl FletchOpener {
                 footer.num_rows()
             );
         }
-        let names =
-            self.table_schema.table_partition_cols().iter().map(|field| field.name().clone());
-        let adapter = self
-            .adapters
-            .create(Arc::clone(self.table_schema.file_schema()), Arc::clone(&schema))?;
-        let binder = Binder::new(names.zip(file.partition_values).collect(), adapter, &schema);
+        let binder = Binder::for_file(&self.table_schema, self.adapters.as_ref(), &file, &schema)?;
+        let (first_rows, size) = (footer.first_rows(), file.object_meta.size);
+        let rows = match file.extension::<RowGroups>() {
+            Some(RowGroups(own)) => first_rows[own.start]..first_rows[own.end],
+            None => owned_rows(first_rows, size, file.range.clone(), self.is_local),
+        };
+        let first = first_rows.partition_point(|&row| row <= rows.start) - 1;
+        let end = first_rows.partition_point(|&row| row < rows.end);
+        let row_groups = first..if rows.is_empty() { first } else { end };
 
         let object = file.object_meta;
         let projection =
@@ -93,7 +103,6 @@ impl FletchOpener {
             .filter(|&index| index < footer.num_columns());
         let columns = stored.map(|index| Ok((index, footer.column(index).map_err(external)?)));
 
-        let row_groups = owned_row_groups(footer.first_rows(), object.size, file.range);
         Ok(Scan {
             fetcher: Fetcher {
                 store: self.store,
@@ -113,6 +122,7 @@ impl FletchOpener {
                     Pruner::new(footer.clone(), row_groups.clone()),
                 )
             }),
+            rows,
             row_groups,
             footer,
             selection,
@@ -123,11 +133,30 @@ impl FletchOpener {
     }
 }
 
+/// The rows that belong to `range`. Partitions may share a row group of a local file, where reading
+/// it twice costs less than leaving one of them idle.
+fn owned_rows(
+    first_rows: &[u64],
+    size: u64,
+    range: Option<FileRange>,
+    is_local: bool,
+) -> Range<u64> {
+    let step = if is_local { SHARE_ROWS } else { usize::MAX };
+    let cuts = first_rows.windows(2).flat_map(|rows| (rows[0]..rows[1]).step_by(step));
+    let cuts = Vec::from_iter(cuts.chain(first_rows.last().copied()));
+    let owned = owned_row_groups(&cuts, size, range);
+    cuts[owned.start]..cuts[owned.end]
+}
+
 /// The row groups that belong to `range`, given each one's first row and then the number of rows.
 ///
 /// DataFusion splits a file into byte ranges. A row group belongs to the range in which its middle
 /// row would lie if all rows were the same size: exactly one, and partitions get equal shares.
-fn owned_row_groups(first_rows: &[u64], size: u64, range: Option<FileRange>) -> Range<usize> {
+pub(crate) fn owned_row_groups(
+    first_rows: &[u64],
+    size: u64,
+    range: Option<FileRange>,
+) -> Range<usize> {
     let groups = first_rows.len() - 1;
     let Some(range) = range else { return 0..groups };
     let middle = |rows: &[u64]| {
@@ -142,6 +171,14 @@ fn owned_row_groups(first_rows: &[u64], size: u64, range: Option<FileRange>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_local_row_groups_are_shared() {
+        let half = |is_local| {
+            owned_rows(&[0, 131_072, 150_000], 100, Some(FileRange { start: 0, end: 50 }), is_local)
+        };
+        assert_eq!((half(true), half(false)), (0..65_536, 0..131_072));
+    }
 
     #[test]
     fn any_split_gives_each_row_group_to_one_range() {

@@ -9,6 +9,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSource;
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
@@ -64,6 +65,12 @@ impl PhysicalOptimizerRule for EstimateFilters {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+/// The share of a scan's table that is expected to pass `filter`, which is on the table's schema.
+pub(crate) fn estimate(scan: &FileScanConfig, filter: &Expr) -> f64 {
+    let schema = Arc::clone(scan.file_source.table_schema().table_schema());
+    Estimator { statistics: Arc::new(scan.statistics()), schema, unknown: 0.2 }.all(filter)
 }
 
 struct Estimator {

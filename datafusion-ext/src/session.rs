@@ -15,6 +15,7 @@ use datafusion::prelude::SessionContext;
 
 use crate::bounds::RevealBounds;
 use crate::format::FletchFormat;
+use crate::gpu::{GpuRuntime, PlaceOnGpu, Settings};
 use crate::options::Options;
 use crate::parquet::ParquetFactory;
 use crate::selectivity::EstimateFilters;
@@ -38,9 +39,18 @@ pub fn register(ctx: &SessionContext) -> Result<()> {
     }
     state.table_factories_mut().insert("FLETCH".to_owned(), Arc::new(DefaultTableFactory::new()));
 
-    // They must come before the rules that read statistics.
-    let mut rules = state.physical_optimizers().to_vec();
-    rules.retain(|rule| ![RevealBounds.name(), EstimateFilters.name()].contains(&rule.name()));
+    let config = state.config_mut();
+    if config.options().extensions.get::<Settings>().is_none() {
+        config.options_mut().extensions.insert(Settings::default());
+    }
+    let runtime = config.get_extension::<GpuRuntime>().unwrap_or_default();
+    config.set_extension(Arc::clone(&runtime));
+
+    let (mut rules, last) = (state.physical_optimizers().to_vec(), PlaceOnGpu(runtime));
+    let ours = [RevealBounds.name(), EstimateFilters.name(), last.name()];
+    rules.retain(|rule| !ours.contains(&rule.name()));
+    rules.push(Arc::new(last));
+    // These must come before the rules that read statistics.
     rules.splice(..0, [Arc::new(RevealBounds) as _, Arc::new(EstimateFilters) as _]);
     *state = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_owned())

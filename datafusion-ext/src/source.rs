@@ -39,8 +39,10 @@ pub struct FletchSource {
     filters: Vec<Expr>,
     key_sets: KeySets,
     filter_pushdown: bool,
+    /// Set if the session would have liked to use a GPU.
+    reason_for_cpu: Option<String>,
     batch_rows: usize,
-    cache: Option<Arc<FileMetadataCache>>,
+    pub(crate) cache: Option<Arc<FileMetadataCache>>,
     pool: Arc<dyn MemoryPool>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -56,6 +58,7 @@ impl FletchSource {
             filters: Vec::new(),
             key_sets: KeySets::default(),
             filter_pushdown: true,
+            reason_for_cpu: None,
             batch_rows: DEFAULT_BATCH_ROWS,
             cache: None,
             pool: Arc::new(UnboundedMemoryPool::default()),
@@ -73,6 +76,15 @@ impl FletchSource {
     pub fn with_filter_pushdown(mut self, filter_pushdown: bool) -> Self {
         self.filter_pushdown = filter_pushdown;
         self
+    }
+
+    /// Gives `projection` of the rows that pass `filters`, in place of what was pushed down.
+    pub(crate) fn with_work(&self, projection: ProjectionExprs, filters: Vec<Expr>) -> Self {
+        Self { projection, filters, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
+    }
+
+    pub(crate) fn with_reason_for_cpu(&self, reason: String) -> Self {
+        Self { reason_for_cpu: Some(reason), ..self.clone() }
     }
 
     pub(crate) fn with_pool(mut self, pool: &Arc<dyn MemoryPool>) -> Self {
@@ -175,11 +187,12 @@ impl FileSource for FletchSource {
     }
 
     fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        match (self.filter(), format) {
-            (None, _) => Ok(()),
-            (Some(filter), DisplayFormatType::TreeRender) => writeln!(f, "predicate={filter}"),
-            (Some(filter), _) => write!(f, ", predicate={filter}"),
-        }
+        let filter = self.filter().map(|filter| format!("predicate={filter}"));
+        let reason = self.reason_for_cpu.as_ref().map(|reason| format!("on_cpu={reason}"));
+        filter.into_iter().chain(reason).try_for_each(|part| match format {
+            DisplayFormatType::TreeRender => writeln!(f, "{part}"),
+            _ => write!(f, ", {part}"),
+        })
     }
 
     fn apply_expressions(

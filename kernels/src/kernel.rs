@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use cudarc::driver::{CudaFunction, CudaModule, result};
@@ -10,6 +11,7 @@ use cudarc::nvrtc::Ptx;
 
 use crate::memory::lock;
 use crate::module::Module;
+use crate::query::QueryKernels;
 use crate::{Error, Gpu, Result, compile};
 
 /// Warps in a block, and blocks for a chunk, as in `cuda/tuning.cuh`.
@@ -31,6 +33,8 @@ type Slot = Mutex<Option<Arc<CudaModule>>>;
 /// The kernels that a context has loaded.
 #[derive(Debug, Default)]
 pub(crate) struct Kernels {
+    pub(crate) queries: QueryKernels,
+    compile_time: Mutex<Duration>,
     prebuilt: Option<PathBuf>,
     modules: Mutex<HashMap<Module, Arc<Slot>>>,
     functions: Mutex<HashMap<(Module, &'static str), CudaFunction>>,
@@ -73,8 +77,16 @@ impl Gpu {
     /// [`compile`]s your own kernels for this device, and loads them.
     pub fn load_source(&self, source: &str) -> Result<Arc<CudaModule>> {
         let (major, minor) = self.context().compute_capability()?;
+        let start = Instant::now();
         let cubin = compile(source, &format!("sm_{major}{minor}"))?;
+        *lock(&self.kernels.compile_time) += start.elapsed();
         Ok(self.context().load_module(Ptx::from_binary(cubin))?)
+    }
+
+    /// The time that this handle and its clones have spent compiling kernels, or finding them in the
+    /// cache on disk, added up over all threads.
+    pub fn compile_time(&self) -> Duration {
+        *lock(&self.kernels.compile_time)
     }
 
     /// Launches a kernel, all of which take one struct.
@@ -86,6 +98,23 @@ impl Gpu {
     pub(crate) unsafe fn launch<A: Pod>(
         &self,
         (module, name): (Module, &'static str),
+        shape: (usize, usize),
+        arguments: A,
+    ) -> Result<()> {
+        if shape.0 == 0 {
+            return Ok(());
+        }
+        let function = self.kernels.function(self, module, name)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_function(&function, shape, arguments) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    pub(crate) unsafe fn launch_function<A: Pod>(
+        &self,
+        function: &CudaFunction,
         (blocks, warps): (usize, usize),
         mut arguments: A,
     ) -> Result<()> {
@@ -94,7 +123,6 @@ impl Gpu {
         }
         let too_many = |_| Error::Unsupported("there are too many rows for one launch".into());
         let grid = (i32::try_from(blocks).map_err(too_many)? as u32, 1, 1);
-        let function = self.kernels.function(self, module, name)?;
         self.context().bind_to_thread()?;
         let (block, stream) = (((warps * LANES) as u32, 1, 1), self.stream.cu_stream());
         let parameters = &mut [(&raw mut arguments).cast()];

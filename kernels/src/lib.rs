@@ -8,6 +8,7 @@
 //! | Get compressed data to the device | [`Gpu::load`], [`DeviceFile`] |
 //! | Decode it, or some rows of it | [`Gpu::decode`], [`Gpu::take`] |
 //! | Read it in your own kernel | [`Gpu::view`], [`Gpu::load_source`] |
+//! | Filter and aggregate it | [`query`] |
 //! | Compress an array on the device | [`Gpu::encode`], [`Gpu::open`] |
 //! | Exchange arrays with other libraries | [`Gpu::export`], [`Gpu::import`] |
 //!
@@ -42,6 +43,7 @@ mod module;
 mod nvrtc;
 mod pinned;
 mod plan;
+pub mod query;
 mod status;
 mod take;
 mod view;

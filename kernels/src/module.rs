@@ -51,6 +51,16 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "pack.cuh",
     "patch.cuh",
     "quantized.cuh",
+    "query/arguments.cuh",
+    "query/atomic.cuh",
+    "query/filter.cu",
+    "query/grouped.cu",
+    "query/groups.cuh",
+    "query/inputs.cuh",
+    "query/list_rows.cu",
+    "query/operators.cuh",
+    "query/states.cuh",
+    "query/total.cu",
     "range.cu",
     "stage.cuh",
     "stream.cuh",
@@ -110,6 +120,7 @@ pub(crate) enum Module {
     TakeLc(Pipeline),
     Encode(Word, Method),
     Range(Word),
+    ListRows,
 }
 
 /// A module's file, the macros that pick its variant, and a name for both.
@@ -164,6 +175,7 @@ impl Module {
             Self::TakeValues { word, flat } => {
                 of("take_values").word(word).option("FLAT", flat.into())
             }
+            Self::ListRows => Source { name: "list_rows".into(), ..of("query/list_rows") },
             Self::TakeMask => of("take_mask"),
             Self::TakeStrings => of("take_strings"),
             Self::TakeLc(pipeline) => of("take_lc").pipeline(pipeline),
@@ -179,11 +191,12 @@ impl Module {
     }
 }
 
-/// The name and the source of everything that this crate compiles, but for LC pipelines. They are
-/// for building it ahead of time or with another compiler, and include the [`HEADERS`].
+/// The name and the source of everything that this crate compiles, but for LC pipelines, and
+/// with only a few of the kernels that queries generate. They are for building it ahead of time or with
+/// another compiler, and include the [`HEADERS`].
 pub fn kernel_sources() -> Vec<(String, String)> {
     use Module::*;
-    let mut all = vec![DecodeMask, DecodeStrings, TakeMask, TakeStrings];
+    let mut all = vec![DecodeMask, DecodeStrings, TakeMask, TakeStrings, ListRows];
     for word in Word::all() {
         let features = [Features::Streams, Features::Maps, Features::MapsAndSpreads];
         all.extend(features.map(|features| DecodeValues(word, features)));
@@ -193,7 +206,7 @@ pub fn kernel_sources() -> Vec<(String, String)> {
             all.extend([Encode(word, Method::Alp), Encode(word, Method::Quantized), Range(word)]);
         }
     }
-    all.into_iter().map(Module::source).collect()
+    all.into_iter().map(Module::source).chain(crate::query::samples()).collect()
 }
 
 /// The same for one pipeline: what decodes it, takes rows of it, and encodes `data_type` with it.

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod files;
+mod gpu;
 mod joins;
 mod parquet_scan;
 mod parquet_write;

@@ -26,7 +26,7 @@ use crate::sql::{register, session, text};
 const FIRST_FILE_ROWS: usize = 17_000;
 const ROWS: usize = 19_500;
 
-fn setting(name: &str, default: u64) -> u64 {
+pub(crate) fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
@@ -188,7 +188,7 @@ fn table(encoding: Option<Encoding>, rng: &mut StdRng) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
 }
 
-fn column(data_type: &DataType, rows: usize, rng: &mut StdRng) -> ArrayRef {
+pub(crate) fn column(data_type: &DataType, rows: usize, rng: &mut StdRng) -> ArrayRef {
     let (shape, nulls) = (rng.random_range(0..5), rng.random_range(0..6));
     let numbers = (0..rows as i64).map(|row| {
         let value = match shape {

@@ -49,8 +49,8 @@ pub(crate) async fn text(frame: DataFrame) -> Result<String> {
     Ok(pretty_format_batches_with_options(&batches, &options)?.to_string())
 }
 
-#[tokio::main]
-async fn check_case(case: &Path) {
+/// A case as Fletch files, and a session that has it in memory as `t`.
+pub(crate) fn load_case(case: &Path) -> (TempDir, SessionContext) {
     let dir = TempDir::new().unwrap();
     let mut tables = Vec::new();
     let files = parquet_files(case);
@@ -70,6 +70,12 @@ async fn check_case(case: &Path) {
     }
     let memory = session();
     memory.register_table("t", Arc::new(unite(&tables))).unwrap();
+    (dir, memory)
+}
+
+#[tokio::main]
+async fn check_case(case: &Path) {
+    let (dir, memory) = load_case(case);
 
     for pushdown in [true, false] {
         let fletch = session();

@@ -27,6 +27,10 @@ pub(crate) const LOCAL: &str = "file://";
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Format {
     Fletch,
+    /// Fletch's files, resident on the GPU
+    FletchGpu,
+    /// The same, with nothing resident
+    FletchGpuCold,
     ParquetDual,
     ParquetCompact,
     ParquetZstd,
@@ -47,15 +51,19 @@ pub(crate) enum Pushdown {
 }
 
 impl Format {
-    /// All but the Parquet files with Fletch's chunks inside.
+    /// All but the Parquet files with Fletch's chunks inside, and those that need a GPU.
     pub(crate) fn defaults() -> Vec<Self> {
         let all = Self::value_variants().iter().copied();
-        all.filter(|format| !matches!(format, Self::ParquetDual | Self::ParquetCompact)).collect()
+        all.filter(|format| *format == Self::Fletch || *format >= Self::ParquetZstd).collect()
+    }
+
+    pub(crate) fn uses_gpu(self) -> bool {
+        matches!(self, Self::FletchGpu | Self::FletchGpuCold)
     }
 
     pub(crate) fn path(self, dir: &Path, table: &str) -> PathBuf {
         dir.join(match self {
-            Self::Fletch => format!("{table}.fletch"),
+            Self::Fletch | Self::FletchGpu | Self::FletchGpuCold => format!("{table}.fletch"),
             Self::ParquetDual => format!("{table}.dual.parquet"),
             Self::ParquetCompact => format!("{table}.compact.parquet"),
             Self::ParquetZstd => format!("{table}.zstd.parquet"),
@@ -81,6 +89,7 @@ impl Format {
         let path = || self.path(dir, &table.name);
         match self {
             Self::Fletch => write_fletch(table, &path(), profile),
+            Self::FletchGpu | Self::FletchGpuCold => Ok(path().metadata()?.len()),
             Self::ParquetDual => write_embedded(table, &path(), Mode::Dual, profile),
             Self::ParquetCompact => write_embedded(table, &path(), Mode::Compact, profile),
             Self::ParquetZstd => write_parquet(table, &path(), parquet_zstd()),
@@ -102,7 +111,9 @@ impl Format {
             ParquetFormat::new().with_options(options)
         };
         match self {
-            Self::Fletch => Some(Arc::new(FletchFormat::new())),
+            Self::Fletch | Self::FletchGpu | Self::FletchGpuCold => {
+                Some(Arc::new(FletchFormat::new()))
+            }
             Self::ParquetDual | Self::ParquetCompact => Some(Arc::new(FletchParquetFormat::new())),
             Self::ParquetZstd | Self::ParquetSnappy => Some(Arc::new(parquet())),
             #[cfg(feature = "vortex")]

@@ -4,6 +4,7 @@ mod answers;
 mod distant;
 mod format;
 mod gpu;
+mod gpu_sql;
 mod queries;
 mod report;
 mod run;
@@ -36,7 +37,7 @@ struct Args {
     /// The scale factor. 1 is six million line items
     #[arg(long, default_value = "1", value_parser = fletch_bench::parse_scale)]
     scale: f64,
-    /// With `gpu`, also decode lineitem's numbers and dates on the GPU
+    /// With `gpu`, add the formats fletch-gpu and fletch-gpu-cold, and time decoding on the GPU
     #[arg(long, default_value = "cpu")]
     device: Device,
     /// The formats to compare, separated by commas [default: all but parquet-dual and
@@ -95,6 +96,10 @@ fn benchmark(mut args: Args) -> Result<bool> {
         args.queries = (1..=22).collect();
     }
     if args.device == Device::Gpu {
+        args.formats.extend([Format::FletchGpu, Format::FletchGpuCold]);
+    }
+    let uses_gpu = args.formats.iter().any(|format| format.uses_gpu());
+    if uses_gpu {
         args.formats.push(Format::Fletch);
     }
     args.formats.sort();
@@ -103,7 +108,7 @@ fn benchmark(mut args: Args) -> Result<bool> {
     args.queries.dedup();
 
     // A missing GPU should fail now, not after the queries.
-    let gpu = (args.device == Device::Gpu).then(|| Gpu::new(0)).transpose()?;
+    let gpu = uses_gpu.then(|| Gpu::new(0)).transpose()?;
     let temporary = tempfile::tempdir()?;
     let dir = args.dir.as_deref().unwrap_or(temporary.path());
     std::fs::create_dir_all(dir).with_context(|| dir.display().to_string())?;
@@ -112,13 +117,13 @@ fn benchmark(mut args: Args) -> Result<bool> {
         .worker_threads(rayon::current_num_threads())
         .enable_time()
         .build()?;
-    let mut report = runtime.block_on(run::run(&args, dir))?;
+    let mut report = runtime.block_on(run::run(&args, dir, gpu.as_ref()))?;
     if let Some(files) = args.small_files {
         for (format, seconds) in runtime.block_on(small_files::measure(&args, files.get(), dir))? {
             report.formats.entry(format).or_default().small_files_s = Some(seconds);
         }
     }
-    if let Some(gpu) = gpu {
+    if let Some(gpu) = gpu.filter(|_| args.device == Device::Gpu) {
         let lineitem = Format::Fletch.path(dir, "lineitem");
         report.gpu = Some(gpu::decode(&gpu, &lineitem, args.runs)?);
     }

@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::distant::Traffic;
 use crate::format::Format;
 use crate::gpu::GpuFigures;
+use crate::gpu_sql::FirstRuns;
 
 #[derive(Serialize)]
 pub(crate) struct Report {
@@ -39,6 +40,8 @@ pub(crate) struct Figures {
     fetched_bytes: BTreeMap<u8, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) small_files_s: Option<f64>,
+    #[serde(flatten)]
+    pub(crate) first_runs: FirstRuns,
 }
 
 impl Figures {
@@ -69,6 +72,18 @@ impl Report {
             self.scale, self.threads
         )?;
         writeln!(out, "{}\n", self.table())?;
+        for (format, figures) in self.formats.iter().filter(|(format, _)| format.uses_gpu()) {
+            let FirstRuns { gpu_queries, first_run_ms, compile_ms } = &figures.first_runs;
+            writeln!(out, "{format} used the GPU for {} queries", gpu_queries.len())?;
+            for query in gpu_queries {
+                let (first, compiling) = (first_run_ms[query], compile_ms[query]);
+                writeln!(
+                    out,
+                    "  query {query}: first run {first:.0} ms, compiling {compiling:.0} ms"
+                )?;
+            }
+            writeln!(out)?;
+        }
         if let Some(gpu) = &self.gpu {
             writeln!(out, "{gpu}\n")?;
         }

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::io::IsTerminal;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::physical_plan::collect;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
 use fletch_bench::{TPCH_TABLES, Table};
+use fletch_datafusion::gpu::load_table;
+use fletch_kernels::Gpu;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 
@@ -20,7 +23,7 @@ use crate::answers::Answer;
 use crate::distant::{self, Distant};
 use crate::format::{Format, LOCAL, Pushdown, session};
 use crate::report::{Figures, Report};
-use crate::{Args, queries};
+use crate::{Args, gpu_sql, queries};
 
 /// A setting that takes this many times the format's best is not tried again on that query.
 const HOPELESS: f64 = 1.5;
@@ -32,7 +35,7 @@ struct Contender {
     figures: Figures,
 }
 
-pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
+pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Report> {
     // The last format is the reference. Where Fletch would be its own judge, memory joins in.
     let mut formats = args.formats.clone();
     if formats.last() < Some(&Format::ParquetZstd) && args.scale != 1.0 {
@@ -40,7 +43,10 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
     }
     let contender = |format: Format| {
         let sessions = format.settings().iter().map(|&pushdown| Ok((pushdown, session()?)));
-        let sessions = sessions.collect::<Result<_>>()?;
+        let sessions: Vec<_> = sessions.collect::<Result<_>>()?;
+        if let Some(gpu) = gpu.filter(|_| format.uses_gpu()) {
+            gpu_sql::enable(&sessions[0].1, format, gpu, args.scale)?;
+        }
         Ok(Contender { format, sessions, figures: Figures::default() })
     };
     let mut contenders: Vec<_> = formats.into_iter().map(contender).collect::<Result<_>>()?;
@@ -70,6 +76,9 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
             figures.write_s += start.elapsed().as_secs_f64();
             for (pushdown, ctx) in sessions {
                 format.register(ctx, *pushdown, &table, store, dir).await?;
+                if *format == Format::FletchGpu {
+                    load_table(ctx, name).await?;
+                }
             }
         }
     }
@@ -92,7 +101,7 @@ pub(crate) async fn run(args: &Args, dir: &Path) -> Result<Report> {
     let mut answers_correct = 0;
     for &query in &args.queries {
         progress.step(format!("query {query}"));
-        let faults = measure(query, args, distant.as_ref(), &mut contenders).await?;
+        let faults = measure(query, args, distant.as_ref(), gpu, &mut contenders).await?;
         progress.figures("ms", &contenders, |figures| figures.query_ms[&query]);
         answers_correct += usize::from(faults.is_empty());
         for fault in faults {
@@ -117,6 +126,7 @@ async fn measure(
     query: u8,
     args: &Args,
     distant: Option<&Distant>,
+    gpu: Option<&Gpu>,
     contenders: &mut [Contender],
 ) -> Result<Vec<String>> {
     let statements = queries::statements(query, args.scale);
@@ -131,14 +141,19 @@ async fn measure(
                 }
                 let traffic = || distant.map(Distant::take_traffic);
                 traffic();
-                let start = Instant::now();
-                let outcome = execute(ctx, &statements, args.explain && run == args.runs).await;
+                let compiled = || gpu.map(Gpu::compile_time).unwrap_or_default();
+                let (before, start) = (compiled(), Instant::now());
+                let outcome = execute(ctx, &statements).await;
                 let time = start.elapsed();
                 *ms = ms.min(time.as_secs_f64() * 1e3);
                 figures.record_query(query, time, traffic());
                 let (batches, plans) =
                     outcome.with_context(|| format!("query {query} on {format}"))?;
-                for plan in plans {
+                if plans.iter().any(gpu_sql::was_used) {
+                    figures.first_runs.record(query, time, compiled() - before);
+                }
+                for plan in plans.iter().filter(|_| args.explain && run == args.runs) {
+                    let plan = DisplayableExecutionPlan::with_metrics(plan.as_ref()).indent(false);
                     eprintln!("query {query} on {format}, pushing down {pushdown:?}:\n{plan}");
                 }
                 answers.push((*format, Answer::new(&batches)?));
@@ -162,21 +177,17 @@ async fn measure(
     Ok(faults)
 }
 
-/// Returns the answer and, with `explain`, each statement's plan.
+/// Returns the answer, and each statement's plan.
 async fn execute(
     ctx: &SessionContext,
     statements: &[String],
-    explain: bool,
-) -> Result<(Vec<RecordBatch>, Vec<String>)> {
+) -> Result<(Vec<RecordBatch>, Vec<Arc<dyn ExecutionPlan>>)> {
     let (mut batches, mut plans) = (Vec::new(), Vec::new());
     for statement in statements {
         let frame = ctx.sql(statement).await?;
         let (task, plan) = (frame.task_ctx().into(), frame.create_physical_plan().await?);
         batches.extend(collect(plan.clone(), task).await?);
-        if explain {
-            let plan = DisplayableExecutionPlan::with_metrics(plan.as_ref());
-            plans.push(plan.indent(false).to_string());
-        }
+        plans.push(plan);
     }
     Ok((batches, plans))
 }

@@ -33,7 +33,9 @@ pub(crate) async fn measure(
     let scratch = tempfile::tempdir_in(dir)?;
     let folder = |format: Format| scratch.path().join(format!("{format}/"));
     let mut best = BTreeMap::new();
-    for &format in args.formats.iter().filter(|&&format| format != Format::Memory) {
+    for &format in
+        args.formats.iter().filter(|&&format| format != Format::Memory && !format.uses_gpu())
+    {
         std::fs::create_dir(folder(format))?;
         for (number, piece) in pieces.iter().enumerate() {
             let (name, partitions) = (number.to_string(), vec![vec![piece.clone()]]);

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use fletch_datafusion::gpu::Device;
 use tokio::runtime::Builder;
 
 use crate::csv::CsvOptions;
@@ -31,20 +32,14 @@ pub(crate) struct Sql {
     /// Name a file, folder, glob or URL as a table. May be repeated
     #[arg(short, long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
     tables: Vec<(String, String)>,
-    /// Where queries run. So far that is always the CPU
-    #[arg(long, default_value = "auto")]
+    /// Where scans, filters and aggregates run: cpu, gpu (whenever it can) or auto (whenever it
+    /// should be faster)
+    #[arg(long, default_value_t)]
     device: Device,
     #[command(flatten)]
     results: Results,
     #[command(flatten)]
     csv: CsvOptions,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Device {
-    Cpu,
-    Gpu,
-    Auto,
 }
 
 impl Sql {
@@ -54,7 +49,7 @@ impl Sql {
         if let Some((name, _)) = self.tables.iter().find(|(name, _)| !names.insert(name)) {
             return Err(usage(format_args!("--table names {name:?} twice")));
         }
-        ensure!(self.device != Device::Gpu, "SQL does not run on the GPU yet. Use --device cpu");
+
         let text = match self.query.as_str() {
             "-" => io::read_to_string(io::stdin()).context("standard input")?,
             text => text.to_owned(),
@@ -63,7 +58,11 @@ impl Sql {
             Builder::new_multi_thread().enable_all().on_thread_start(hide_panics).build()?;
         let outcome = catch_panic(|| {
             let _entered = runtime.enter();
-            self.execute(&Session::new(runtime.handle().clone(), &self.csv)?, &text, out)
+            self.execute(
+                &Session::new(runtime.handle().clone(), &self.csv, self.device)?,
+                &text,
+                out,
+            )
         });
         // Scans that were cut short need not finish, but should remove their temporary files.
         runtime.shutdown_timeout(Duration::from_secs(2));

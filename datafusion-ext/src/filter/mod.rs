@@ -16,7 +16,7 @@ use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::expressions::{CaseExpr, DynamicFilterPhysicalExpr};
 use datafusion::physical_expr::{DynamicFilterTracking, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::{
     is_volatile, snapshot_generation, snapshot_physical_expr,
@@ -38,7 +38,7 @@ const DOWNSTREAM_COST: f64 = 40e-9;
 const REST: u32 = 32;
 
 /// A join's or a TopK's filter. The operator applies it again, so the scan is free not to.
-fn is_dynamic(expr: &Expr) -> bool {
+pub(crate) fn is_dynamic(expr: &Expr) -> bool {
     expr.is::<DynamicFilterPhysicalExpr>()
 }
 
@@ -94,6 +94,7 @@ struct Term {
     position: usize,
     is_optional: bool,
     seconds: f64,
+    tested: f64,
     dropped: f64,
     runs: u32,
     resting: u32,
@@ -105,9 +106,16 @@ impl Term {
         self.seconds / (self.dropped + 1e-3)
     }
 
+    fn pays(&self) -> bool {
+        // Looking up a row that is dropped costs nothing, since the join would have done it.
+        let extra = if self.conjunct.is_probe() { 1.0 - self.dropped / self.tested } else { 1.0 };
+        extra * self.seconds_per_dropped_row() <= DOWNSTREAM_COST
+    }
+
     fn apply(&mut self, group: &RowGroup, window: &mut Window, scan_rows: usize) -> Result<()> {
         if self.conjunct.speed_up() {
-            (self.seconds, self.dropped, self.runs, self.resting) = (0.0, 0.0, 0, 0);
+            (self.seconds, self.tested, self.dropped) = (0.0, 0.0, 0.0);
+            (self.runs, self.resting) = (0, 0);
         }
         if self.resting > 0 {
             self.resting -= 1;
@@ -118,9 +126,10 @@ impl Term {
         // The first run may build tables, which later ones don't repeat.
         let memory = if self.runs == 1 { 0.0 } else { 0.75 };
         self.seconds = memory * self.seconds + start.elapsed().as_secs_f64();
+        self.tested = memory * self.tested + before as f64;
         self.dropped = memory * self.dropped + (before - window.count) as f64;
         self.runs += 1;
-        if self.is_optional && self.runs > 2 && self.seconds_per_dropped_row() > DOWNSTREAM_COST {
+        if self.is_optional && self.runs > 2 && !self.pays() {
             self.resting = REST;
         }
         Ok(())
@@ -182,12 +191,15 @@ impl Filter {
                 position: self.terms.len(),
                 is_optional,
                 seconds: 0.0,
+                tested: 0.0,
                 dropped: 0.0,
                 runs: 0,
                 resting: 0,
             });
         }
-        self.unpruned.extend(bound);
+        // Statistics say nothing about a hash, and a `CASE` of many lists is slow to find that out.
+        self.unpruned
+            .extend(bound.into_iter().filter(|expr| !(is_optional && expr.is::<CaseExpr>())));
     }
 
     /// Lets `pruner` drop what the filter rules out by now. Call it before the first window.

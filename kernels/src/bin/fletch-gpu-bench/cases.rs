@@ -41,6 +41,8 @@ pub(crate) enum Suite {
     Families,
     /// `lineitem` from a file, and a process's first call.
     Files,
+    /// TPC-H's queries 6 and 1, each as one kernel.
+    Queries,
 }
 
 pub(crate) struct Bench<'a> {
@@ -71,6 +73,7 @@ impl<'a> Bench<'a> {
             cases: Vec::new(),
             lineitem: None,
             first_call_ms: None,
+            queries: Vec::new(),
         };
         let (lineitem, compiler) = (OnceCell::new(), "nvrtc".into());
         Ok(Self {
@@ -110,6 +113,7 @@ impl<'a> Bench<'a> {
                 Suite::Compilers => self.compilers(),
                 Suite::Families => self.families(),
                 Suite::Files => self.files(),
+                Suite::Queries => self.queries(),
             }?;
         }
         Ok(self.report)
@@ -308,6 +312,16 @@ impl<'a> Bench<'a> {
         for compiler in compilers {
             (self.compiler, self.gpu) = compiler;
             measure(self)?;
+        }
+        Ok(())
+    }
+
+    fn queries(&mut self) -> Result<()> {
+        self.report.queries = crate::query::run(&self.meter, self.lineitem())?;
+        for crate::report::Fused { name, rows, ms, giga_rows_per_s, compile_ms } in
+            &self.report.queries
+        {
+            self.say(&format!("{name} on {rows} rows: {ms:.3} ms, {giga_rows_per_s:.0} G rows/s; compiling took {compile_ms:.0} ms"));
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod data;
 mod field;
 mod measure;
 mod nvcomp;
+mod query;
 mod report;
 mod sources;
 mod whole;

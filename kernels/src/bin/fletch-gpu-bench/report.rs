@@ -10,6 +10,18 @@ pub(crate) struct Report {
     pub(crate) cases: Vec<Case>,
     pub(crate) lineitem: Option<Lineitem>,
     pub(crate) first_call_ms: Option<f64>,
+    pub(crate) queries: Vec<Fused>,
+}
+
+/// A query that runs as one kernel. A wrong answer ends the run.
+#[derive(Debug, Serialize)]
+pub(crate) struct Fused {
+    pub(crate) name: &'static str,
+    pub(crate) rows: usize,
+    /// Of the whole call, as the host sees it.
+    pub(crate) ms: f64,
+    pub(crate) giga_rows_per_s: f64,
+    pub(crate) compile_ms: f64,
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -1,0 +1,115 @@
+//! The part of a plan that a GPU can take: a scan, filters and projections, and perhaps aggregates.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Statistics;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
+use datafusion::error::Result;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{Partitioning, split_conjunction};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+
+use crate::FletchSource;
+use crate::bind::Expr;
+use crate::filter::is_dynamic;
+use crate::plan::FletchScan;
+
+/// Some operators, folded into the scan beneath them.
+#[derive(Debug, Clone)]
+pub(super) struct Fragment {
+    pub(super) scan: FileScanConfig,
+    /// Conjuncts, on the table's schema.
+    pub(super) filters: Vec<Expr>,
+    /// Whether a join or a sort would also have filtered the scan. It does not rely on that.
+    pub(super) had_dynamic_filter: bool,
+    /// From the table's schema.
+    pub(super) projection: ProjectionExprs,
+    /// Of the projection's results, in the mode `Partial`.
+    pub(super) aggregate: Option<AggregateExec>,
+}
+
+impl Fragment {
+    /// The rows of `plan`, if all that stands between it and a Fletch scan can be folded.
+    pub(super) fn of_rows(plan: &dyn ExecutionPlan) -> Result<Option<Self>> {
+        if let Some(scan) = FletchScan::config(plan) {
+            let filter = scan.file_source.filter();
+            let conjuncts = filter.iter().flat_map(split_conjunction).cloned();
+            let (dynamic, filters): (Vec<_>, _) = conjuncts.partition(is_dynamic);
+            let is_ours = scan.file_source.is::<FletchSource>();
+            return Ok(scan.file_source.projection().filter(|_| is_ours).map(|projection| Self {
+                scan: scan.clone(),
+                filters,
+                had_dynamic_filter: !dynamic.is_empty(),
+                projection: projection.clone(),
+                aggregate: None,
+            }));
+        }
+        let is_shuffle = |shuffle: &RepartitionExec| {
+            !matches!(shuffle.partitioning(), Partitioning::RoundRobinBatch(_))
+        };
+        let folds = plan.is::<ProjectionExec>()
+            || plan.is::<FilterExec>() && plan.fetch().is_none()
+            || plan.downcast_ref().is_some_and(|shuffle| !is_shuffle(shuffle));
+        let input =
+            plan.children().first().filter(|_| folds).map(|input| Self::of_rows(input.as_ref()));
+        let Some(mut fragment) = input.transpose()?.flatten() else { return Ok(None) };
+        if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+            fragment.projection = fragment.projection.try_merge(projection.projection_expr())?;
+        } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
+            let predicate = fragment.projection.unproject_expr(filter.predicate())?;
+            fragment.filters.extend(
+                split_conjunction(&predicate).into_iter().filter(|term| !is_dynamic(term)).cloned(),
+            );
+            if let Some(kept) = filter.projection() {
+                let kept = ProjectionExprs::from_indices(kept, &filter.input().schema());
+                fragment.projection = fragment.projection.try_merge(&kept)?;
+            }
+        }
+        Ok(Some(fragment))
+    }
+
+    pub(super) fn table_schema(&self) -> &SchemaRef {
+        self.scan.file_source.table_schema().table_schema()
+    }
+
+    /// The same work on the CPU, for one file or some of its row groups.
+    pub(super) fn on_cpu(&self, file: PartitionedFile) -> Result<Arc<dyn ExecutionPlan>> {
+        let source = self.source().with_work(self.projection.clone(), self.filters.clone());
+        let scan = FileScanConfigBuilder::from(self.scan.clone())
+            .with_source(Arc::new(source))
+            .with_file_groups(vec![FileGroup::new(vec![file])])
+            .with_statistics(Statistics::new_unknown(self.table_schema()))
+            .with_output_ordering(Vec::new())
+            .with_output_partitioning(None);
+        let scan = FletchScan::exec(scan.build());
+        match &self.aggregate {
+            Some(aggregate) => Ok(Arc::new(partial(aggregate, scan)?)),
+            None => Ok(scan),
+        }
+    }
+
+    pub(super) fn source(&self) -> &FletchSource {
+        self.scan.file_source.downcast_ref().expect("only Fletch's scans become fragments")
+    }
+}
+
+/// The first step of `aggregate`, on `input`.
+pub(super) fn partial(
+    aggregate: &AggregateExec,
+    input: Arc<dyn ExecutionPlan>,
+) -> Result<AggregateExec> {
+    AggregateExec::try_new(
+        AggregateMode::Partial,
+        aggregate.group_expr().clone(),
+        aggregate.aggr_expr().to_vec(),
+        aggregate.filter_expr().to_vec(),
+        input,
+        aggregate.input_schema(),
+    )
+}

@@ -1,0 +1,208 @@
+//! Brings chunks from an object store to the GPU.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType::{BinaryView, Utf8View};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{TableReference, exec_datafusion_err, exec_err};
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::prelude::SessionContext;
+use fletch_codec::ColumnReader;
+use fletch_kernels::query::Column;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{ObjectMeta, ObjectStore};
+
+use super::cache::{FileId, SPAN};
+use super::{GpuRuntime, Settings};
+use crate::external;
+use crate::fetch::Fetcher;
+use crate::metadata::Metadata;
+use crate::metrics::Metrics;
+use crate::plan::FletchScan;
+
+/// Makes a table resident on the GPU, but for columns that no kernel reads, and returns its bytes.
+///
+/// Fails if the table is not stored as Fletch, or if it is larger than `fletch.gpu_cache_bytes`.
+pub async fn load_table(ctx: &SessionContext, table: impl Into<TableReference>) -> Result<usize> {
+    let (table, context) = (table.into(), ctx.task_ctx());
+    let runtime = context.session_config().get_extension::<GpuRuntime>();
+    let runtime = runtime.ok_or_else(|| exec_datafusion_err!("Fletch is not registered"))?;
+    let mut scans = Vec::new();
+    ctx.table_provider(table.clone()).await?.scan(&ctx.state(), None, &[], None).await?.apply(
+        |node| {
+            scans.extend(FletchScan::config(node.as_ref()).cloned());
+            Ok(TreeNodeRecursion::Continue)
+        },
+    )?;
+    let files = scans.iter().flat_map(|scan| {
+        scan.file_groups.iter().flat_map(|group| group.iter()).map(move |file| (scan, file))
+    });
+    let (metrics, mut loaders) = (Metrics::new(&ExecutionPlanMetricsSet::new(), 0), Vec::new());
+    for (scan, file) in files {
+        loaders.push(Loader::open(&runtime, &context, scan, &file.object_meta, &metrics).await?);
+    }
+    if loaders.is_empty() {
+        return exec_err!("the table {table} has no Fletch file");
+    }
+    let mut loads = Vec::new();
+    for loader in &loaders {
+        let footer = &loader.metadata.footer;
+        for column in 0..footer.num_columns() {
+            let spans = 0..footer.row_groups().len().div_ceil(SPAN);
+            loads.extend(spans.map(|span| async move {
+                loader.resident(&loader.readers(&[column])?, span, true).await
+            }));
+        }
+    }
+    let (mut bytes, budget) = (0, budget(&context));
+    let mut loads =
+        stream::iter(loads).buffer_unordered(context.session_config().target_partitions());
+    while let Some(columns) = loads.try_next().await? {
+        bytes += columns.iter().flatten().map(|column| column.size()).sum::<usize>();
+        if bytes > budget {
+            return exec_err!(
+                "the table {table} does not fit the {budget} bytes of fletch.gpu_cache_bytes"
+            );
+        }
+    }
+    Ok(bytes)
+}
+
+pub(super) fn budget(context: &TaskContext) -> usize {
+    let settings = context.session_config().options().extensions.get::<Settings>();
+    settings.map_or(0, |settings| settings.gpu_cache_bytes)
+}
+
+/// Columns of a file, each with its number.
+pub(super) type Readers = Vec<(usize, ColumnReader)>;
+
+/// Columns with chunks of the same row groups. `None` if the GPU cannot hold one of them.
+pub(super) type Columns = Option<Vec<Arc<Column>>>;
+
+/// One file.
+pub(super) struct Loader {
+    pub(super) runtime: Arc<GpuRuntime>,
+    pub(super) id: FileId,
+    pub(super) metadata: Metadata,
+    store: Arc<dyn ObjectStore>,
+    budget: usize,
+    /// Empty.
+    pub(super) memory: MemoryReservation,
+    metrics: Metrics,
+}
+
+impl Loader {
+    pub(super) async fn open(
+        runtime: &Arc<GpuRuntime>,
+        context: &TaskContext,
+        scan: &FileScanConfig,
+        object: &ObjectMeta,
+        metrics: &Metrics,
+    ) -> Result<Self> {
+        let environment = context.runtime_env();
+        let store = environment.object_store(&scan.object_store_url)?;
+        let cache = environment.cache_manager.get_file_metadata_cache();
+        let metadata = Metadata::load(store.as_ref(), object, Some(cache.as_ref())).await;
+        let metadata =
+            metadata.map_err(|error| error.context(format!("opening {}", object.location)))?;
+        Ok(Self {
+            runtime: Arc::clone(runtime),
+            id: FileId { store: scan.object_store_url.clone(), object: object.clone() },
+            metadata: metadata.typed_for(scan.file_schema()),
+            store,
+            budget: budget(context),
+            memory: MemoryConsumer::new("GpuExec").register(context.memory_pool()),
+            metrics: metrics.clone(),
+        })
+    }
+
+    pub(super) fn readers(&self, columns: &[usize]) -> Result<Readers> {
+        let reader =
+            |&index: &usize| Ok((index, self.metadata.footer.column(index).map_err(external)?));
+        columns.iter().map(reader).collect()
+    }
+
+    /// The whole span, if it is resident or `admit` lets it become so.
+    pub(super) async fn resident(
+        &self,
+        readers: &Readers,
+        span: usize,
+        admit: bool,
+    ) -> Result<Columns> {
+        let is_view =
+            |reader: &ColumnReader| matches!(reader.field().data_type(), Utf8View | BinaryView);
+        let places: Vec<_> =
+            readers.iter().map(|(index, reader)| (*index, is_view(reader), span)).collect();
+        let Some(slots) = self.runtime.cache.slots(&self.id, &places, admit) else {
+            return Ok(None);
+        };
+        let grows = slots.iter().any(|slot| !slot.initialized());
+        let end = self.metadata.footer.row_groups().len().min((span + 1) * SPAN);
+        let row_groups = &Vec::from_iter(span * SPAN..end);
+        let loads = slots.iter().zip(readers).map(|(slot, reader)| async move {
+            // What fails leaves the slot empty: with an error, or without one for lack of room.
+            let load = || async { self.load(reader, row_groups).await.map_err(Some)?.ok_or(None) };
+            match slot.get_or_try_init(load).await {
+                Ok(column) => Ok(Some(Arc::clone(column))),
+                Err(Some(error)) => Err::<_, DataFusionError>(error),
+                Err(None) => Ok(None),
+            }
+        });
+        let columns = try_join_all(loads).await;
+        if grows {
+            self.runtime.cache.evict(self.budget);
+        }
+        Ok(columns?.into_iter().collect())
+    }
+
+    /// Just these row groups, for one use.
+    pub(super) async fn streamed(
+        &self,
+        readers: &Readers,
+        row_groups: &[usize],
+    ) -> Result<Columns> {
+        let loads = readers.iter().map(|reader| self.load(reader, row_groups));
+        Ok(try_join_all(loads).await?.into_iter().collect())
+    }
+
+    async fn load(
+        &self,
+        reader: &(usize, ColumnReader),
+        row_groups: &[usize],
+    ) -> Result<Option<Arc<Column>>> {
+        let mut fetcher = Fetcher {
+            store: Arc::clone(&self.store),
+            is_local: self.id.store == ObjectStoreUrl::local_filesystem(),
+            may_stop_early: false,
+            path: self.id.object.location.clone(),
+            columns: vec![reader.clone()],
+            memory: self.memory.new_empty(),
+            metrics: self.metrics.clone(),
+            latest: Vec::new(),
+        };
+        let (mut chunks, mut replies) = (Vec::new(), Vec::new());
+        loop {
+            let request = match fetcher.request(row_groups[chunks.len()..].iter().copied()) {
+                // The CPU needs memory for only one row group.
+                Err(DataFusionError::ResourcesExhausted(_)) => return Ok(None),
+                request => request?,
+            };
+            let Some(request) = request else { break };
+            let reply = request.reply().await?;
+            for &row_group in &reply.row_groups {
+                chunks.extend(
+                    fetcher.open(&reply, row_group)?.into_values().map(|chunk| (row_group, chunk)),
+                );
+            }
+            replies.push(reply);
+        }
+        let (name, field) = (self.id.object.location.to_string(), Arc::clone(reader.1.field()));
+        self.runtime.run(move |gpu| Column::load(gpu, &name, &field, &chunks).map(Arc::new)).await
+    }
+}

@@ -1,0 +1,142 @@
+//! Decides what runs on the GPU.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::datasource::physical_plan::FileScanConfigBuilder;
+use datafusion::error::Result;
+use datafusion::physical_expr::{Partitioning, conjunction};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+use super::fragment::{Fragment, partial};
+use super::program::Program;
+use super::{Device, GpuExec, GpuRuntime, Reason, Settings};
+use crate::RowSelection;
+use crate::plan::FletchScan;
+use crate::selectivity::estimate;
+
+/// `auto` leaves a filter on the CPU if it is expected to keep more of the rows. Those would cross
+/// PCIe decoded, which is slower than decoding them on the CPU.
+const SELECTIVE: f64 = 0.1;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Runs last, once filters and projections have been pushed down and the plan is partitioned.
+#[derive(Debug)]
+pub(crate) struct PlaceOnGpu(pub(crate) Arc<GpuRuntime>);
+
+impl PhysicalOptimizerRule for PlaceOnGpu {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        match config.extensions.get::<Settings>() {
+            Some(settings) if settings.device != Device::Cpu => self.place(plan, settings, &[]),
+            _ => Ok(plan),
+        }
+    }
+
+    fn name(&self) -> &str {
+        "fletch_place_on_gpu"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+impl PlaceOnGpu {
+    /// Takes the largest fragments. `above` says why the operators over `plan` were not taken.
+    fn place(&self, plan: Plan, settings: &Settings, above: &[Reason]) -> Result<Plan> {
+        let aggregate = plan.downcast_ref::<AggregateExec>().filter(|aggregate| {
+            matches!(aggregate.mode(), AggregateMode::Partial | AggregateMode::Single)
+        });
+        let rows = aggregate.map_or(&plan, AggregateExec::input);
+        let (mut reasons, scan) = (Vec::new(), FletchScan::config(plan.as_ref()));
+        if let Some(mut fragment) = Fragment::of_rows(rows.as_ref())? {
+            reasons.extend_from_slice(above);
+            fragment.aggregate = aggregate.map(|own| partial(own, Arc::clone(rows))).transpose()?;
+            if aggregate.is_some() || scan.is_some() || plan.is::<FilterExec>() {
+                match self.objection(&plan, &fragment, settings) {
+                    None => return self.replace(&plan, fragment, reasons),
+                    Some(reason) if reasons.contains(&reason) => {}
+                    Some(_) if !reasons.is_empty() && fragment.filters.is_empty() => {}
+                    Some(reason) => reasons.push(reason),
+                }
+            }
+            if let Some(scan) = scan {
+                let source = fragment.source().with_reason_for_cpu(reasons.join("; "));
+                let scan = FileScanConfigBuilder::from(scan.clone()).with_source(Arc::new(source));
+                return Ok(FletchScan::exec(scan.build()));
+            }
+        }
+        let place = |child| self.place(child, settings, &reasons).map(Transformed::yes);
+        Ok(plan.map_children(place)?.data)
+    }
+
+    fn objection(&self, plan: &Plan, fragment: &Fragment, settings: &Settings) -> Option<Reason> {
+        let mut files = fragment.scan.file_groups.iter().flat_map(|group| group.iter());
+        let aggregate = plan.downcast_ref::<AggregateExec>();
+        let reason = if aggregate.is_none() && fragment.filters.is_empty() {
+            "there is nothing to filter or aggregate"
+        } else if fragment.scan.limit.is_some()
+            || aggregate.is_some_and(|own| own.limit_options().is_some())
+        {
+            "a limit may end the scan early"
+        } else if plan.output_ordering().is_some() {
+            "the rows must stay in their order"
+        } else if !matches!(
+            plan.output_partitioning(),
+            Partitioning::UnknownPartitioning(_) | Partitioning::RoundRobinBatch(_)
+        ) {
+            "the rows must stay in their partitions"
+        } else if files.any(|file| file.extension::<RowSelection>().is_some()) {
+            "a file has a row selection"
+        } else if let Err(reason) = Program::for_table(fragment) {
+            return Some(reason);
+        } else if settings.device == Device::Auto {
+            return self.doubt(fragment, settings);
+        } else {
+            return None;
+        };
+        Some(reason.into())
+    }
+
+    /// Why the GPU is not expected to be faster.
+    fn doubt(&self, fragment: &Fragment, settings: &Settings) -> Option<Reason> {
+        let rows = fragment.scan.statistics().num_rows.get_value().copied().unwrap_or(0);
+        if rows < settings.gpu_min_rows {
+            return Some("the table has fewer rows than fletch.gpu_min_rows".into());
+        }
+        if fragment.aggregate.is_none() {
+            if fragment.had_dynamic_filter {
+                return Some("the CPU can use the filter of a join or a sort".into());
+            }
+            let kept = estimate(&fragment.scan, &conjunction(fragment.filters.clone()));
+            if kept > SELECTIVE {
+                return Some(format!("the filter may keep {:.0}% of the rows", 100.0 * kept));
+            }
+        }
+        self.0.gpu().err().map(|error| error.find_root().strip_backtrace())
+    }
+
+    fn replace(&self, plan: &Plan, fragment: Fragment, above: Vec<Reason>) -> Result<Plan> {
+        let whole =
+            plan.downcast_ref::<AggregateExec>().filter(|own| *own.mode() == AggregateMode::Single);
+        let properties = match (&fragment.aggregate, whole) {
+            (Some(partial), Some(_)) => Arc::clone(partial.properties()),
+            _ => Arc::clone(plan.properties()),
+        };
+        let exec = Arc::new(GpuExec::new(fragment, properties, Arc::clone(&self.0), above));
+        let Some(whole) = whole else { return Ok(exec) };
+        Ok(Arc::new(AggregateExec::try_new(
+            AggregateMode::Final,
+            whole.group_expr().as_final(),
+            whole.aggr_expr().to_vec(),
+            vec![None; whole.aggr_expr().len()],
+            exec,
+            whole.input_schema(),
+        )?))
+    }
+}

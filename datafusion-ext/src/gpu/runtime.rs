@@ -1,0 +1,71 @@
+//! The GPU that a session uses, and what it keeps there.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result};
+use fletch_kernels::Gpu;
+
+use super::cache::Cache;
+use super::{external, leaves_to_cpu};
+
+/// A GPU, and the compressed chunks that are resident on it.
+///
+/// [`register`](crate::register) gives a session one that opens GPU 0 when it is first needed. To
+/// choose the GPU, or to share it among sessions, put one in the `SessionConfig` beforehand, with
+/// `with_extension`.
+#[derive(Debug, Default)]
+pub struct GpuRuntime {
+    gpu: OnceLock<Result<Gpu, Arc<DataFusionError>>>,
+    /// Handles with streams of their own, on which partitions don't wait for each other.
+    idle: Mutex<Vec<Gpu>>,
+    pub(super) cache: Cache,
+}
+
+/// None of these locks guards an invariant that a panic could break.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl GpuRuntime {
+    /// Uses this GPU.
+    pub fn new(gpu: Gpu) -> Self {
+        Self { gpu: OnceLock::from(Ok(gpu)), ..Self::default() }
+    }
+
+    /// The GPU, or why there is none.
+    pub fn gpu(&self) -> Result<&Gpu> {
+        let gpu = self.gpu.get_or_init(|| Gpu::new(0).map_err(|error| Arc::new(external(error))));
+        gpu.as_ref().map_err(DataFusionError::from)
+    }
+
+    /// The bytes of the chunks that are resident.
+    pub fn resident_bytes(&self) -> usize {
+        self.cache.bytes()
+    }
+
+    /// Lets go of all resident chunks. Running queries keep those that they are using.
+    pub fn clear(&self) {
+        self.cache.clear();
+    }
+
+    /// Runs `job` on a stream of its own, and on a thread that may block. `None` if it fails in a
+    /// way that the CPU would not. If the caller is cancelled, the job ends and frees its memory.
+    pub(super) async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        job: impl FnOnce(&Gpu) -> fletch_kernels::Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let this = Arc::clone(self);
+        let task = SpawnedTask::spawn_blocking(move || {
+            let idle = lock(&this.idle).pop();
+            let gpu = idle.map_or_else(|| this.gpu()?.fork().map_err(external), Ok)?;
+            let outcome = job(&gpu);
+            lock(&this.idle).push(gpu);
+            match outcome {
+                Err(error) if leaves_to_cpu(&error) => Ok(None),
+                outcome => outcome.map(Some).map_err(external),
+            }
+        });
+        task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+    }
+}

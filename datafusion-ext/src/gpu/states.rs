@@ -1,0 +1,139 @@
+//! Aggregates as a kernel's running states, and those as DataFusion's partial ones.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayData, ArrayRef, BooleanArray, NullBufferBuilder, make_array};
+use datafusion::arrow::buffer::MutableBuffer;
+use datafusion::arrow::datatypes::{DataType, i256};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::average::Avg;
+use datafusion::functions_aggregate::count::Count;
+use datafusion::functions_aggregate::min_max::{Max, Min};
+use datafusion::functions_aggregate::sum::Sum;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use fletch_kernels::query::{Expr as Kernel, Groups, Kind, State};
+
+use super::Reason;
+use super::translate::Translator;
+use crate::bind::Expr;
+
+/// One column of partial states.
+struct Output {
+    data_type: DataType,
+    state: usize,
+    /// The state that counts its values. With none of those, it is null.
+    count: Option<usize>,
+}
+
+pub(super) struct Aggregates {
+    outputs: Vec<Output>,
+}
+
+impl Aggregates {
+    /// Also gives the states that the kernel is to keep.
+    pub(super) fn new(
+        translator: &mut Translator,
+        aggregate: &AggregateExec,
+        unproject: &dyn Fn(&Expr) -> Result<Expr, Reason>,
+    ) -> Result<(Self, Vec<State>), Reason> {
+        let (mut outputs, mut states) = (Vec::new(), Vec::new());
+        let mut keep = |state: State| {
+            states.iter().position(|known| *known == state).unwrap_or_else(|| {
+                states.push(state);
+                states.len() - 1
+            })
+        };
+        for (own, filter) in aggregate.aggr_expr().iter().zip(aggregate.filter_expr()) {
+            let refusal = || format!("the GPU cannot compute {}", own.name());
+            let (function, arguments) = (own.fun().inner(), own.expressions());
+            let ([argument], false, []) = (&arguments[..], own.is_distinct(), own.order_bys())
+            else {
+                return Err(refusal());
+            };
+            let argument = unproject(argument)?;
+            let filter =
+                filter.as_ref().map(|filter| translator.boxed(&unproject(filter)?)).transpose()?;
+            let filtered = |value: Kernel, kind| match &filter {
+                Some(filter) => Kernel::If(filter.clone(), value.into(), Kernel::Null(kind).into()),
+                None => value,
+            };
+            let fields = own.state_fields().map_err(|_| refusal())?;
+            let types: Vec<_> = fields.iter().map(|field| field.data_type().clone()).collect();
+            // Whatever may fail in the argument also fails in the state that holds its values.
+            let counted = match argument.nullable(translator.schema) {
+                Ok(false) if !function.is::<Count>() || argument.children().is_empty() => {
+                    Kernel::Boolean(true)
+                }
+                _ => translator.is_not_null(&argument).map_err(|_| refusal())?,
+            };
+            let count = keep(State::Count(filtered(counted, Kind::Boolean)));
+            if let (true, [data_type]) = (function.is::<Count>(), &types[..]) {
+                outputs.push(Output { data_type: data_type.clone(), state: count, count: None });
+                continue;
+            }
+            let kind = Kind::of(&translator.type_of(&argument)?).ok_or_else(refusal)?;
+            let mut value = filtered(translator.value(&argument)?, kind);
+            let (state, data_type) = match &types[..] {
+                [own] if function.is::<Min>() => (State::Min(value), own),
+                [own] if function.is::<Max>() => (State::Max(value), own),
+                [own] if function.is::<Sum>() => (State::Sum(value), own),
+                [counts, sum] if function.is::<Avg>() => {
+                    outputs.push(Output {
+                        data_type: counts.clone(),
+                        state: count,
+                        count: Some(count),
+                    });
+                    if let DataType::Decimal256(..) = sum {
+                        // The kernel's sum of a launch's rows must not wrap.
+                        value = Kernel::Within(value.into(), -1 << 95..=1 << 95);
+                    }
+                    (State::Sum(value), sum)
+                }
+                _ => return Err(refusal()),
+            };
+            outputs.push(Output {
+                data_type: data_type.clone(),
+                state: keep(state),
+                count: Some(count),
+            });
+        }
+        Ok((Self { outputs }, states))
+    }
+
+    pub(super) fn arrays<'a>(
+        &'a self,
+        groups: &'a Groups,
+    ) -> impl Iterator<Item = Result<ArrayRef>> + 'a {
+        self.outputs.iter().map(|Output { data_type, state, count }| {
+            let counts = groups.state(count.unwrap_or(*state));
+            let values = groups.state(*state).zip(counts);
+            array(
+                data_type,
+                values.map(|(value, counted)| (count.is_none() || counted > 0).then_some(value)),
+            )
+        })
+    }
+}
+
+/// Integers are cut or extended to the type's size. Floats are given as the bits of an `f64`.
+pub(super) fn array(
+    data_type: &DataType,
+    values: impl Iterator<Item = Option<i128>>,
+) -> Result<ArrayRef> {
+    let Some(size) = data_type.primitive_width() else {
+        return Ok(Arc::new(BooleanArray::from(Vec::from_iter(values.map(|x| x.map(|x| x != 0))))));
+    };
+    let len = values.size_hint().0;
+    let (mut bytes, mut nulls) = (MutableBuffer::new(len * size), NullBufferBuilder::new(len));
+    for value in values {
+        nulls.append(value.is_some());
+        match (data_type, value.unwrap_or(0)) {
+            (DataType::Float32, bits) => bytes.push(f64::from_bits(bits as u64) as f32),
+            (_, value) if size == 8 => bytes.push(value as i64),
+            (_, value) if size == 16 => bytes.push(value),
+            (_, value) => bytes.extend_from_slice(&i256::from_i128(value).to_le_bytes()[..size]),
+        }
+    }
+    let data = ArrayData::builder(data_type.clone()).len(nulls.len()).nulls(nulls.finish());
+    Ok(make_array(data.add_buffer(bytes.into()).build()?))
+}

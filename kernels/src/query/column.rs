@@ -1,0 +1,121 @@
+//! Chunks on the device, as queries read them.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::mem::offset_of;
+
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::FieldRef;
+use fletch_codec::Chunk;
+
+use super::shape::{Layout, Reads};
+use crate::column::{Form, Resident};
+use crate::descriptor::{MaskChunk, StringsChunk, ValuesChunk};
+use crate::pinned::Staged;
+use crate::plan::{Body, Chunks};
+use crate::{DeviceColumn, Error, Gpu, Result};
+
+/// Some chunks of one column of a file, compressed, on the device.
+#[derive(Debug)]
+pub struct Column {
+    pub(super) device: DeviceColumn,
+    pub(super) chunks: Vec<Summary>,
+    /// By their numbers.
+    dictionaries: HashMap<u64, ArrayRef>,
+}
+
+#[derive(Debug)]
+pub(super) struct Summary {
+    pub(super) rows: u32,
+    pub(super) first_row: u32,
+    pub(super) layout: Layout,
+    dictionary: Option<u64>,
+}
+
+impl Column {
+    /// Copies chunks of `field` to the device, each with the number of its row group. They may have
+    /// up to 2³² - 1 rows between them. `file` is for errors.
+    pub fn load(
+        gpu: &Gpu,
+        file: &str,
+        field: &FieldRef,
+        chunks: &[(usize, Chunk)],
+    ) -> Result<Self> {
+        if chunks.iter().any(|(_, chunk)| chunk.data_type() != field.data_type()) {
+            return Err(Error::invalid("a chunk does not have its column's type"));
+        }
+        if crate::plan::needs_host(field.data_type()) {
+            return Err(Error::Unsupported(format!("no kernel reads {}", field.data_type())));
+        }
+        let bytes = gpu.alloc(chunks.iter().map(|(_, chunk)| chunk.bytes().len()).sum())?;
+        let (mut resident, mut summaries, mut dictionaries) =
+            (Vec::new(), Vec::new(), HashMap::new());
+        let (mut end, mut first_row) = (0, 0u32);
+        for (row_group, chunk) in chunks {
+            let to = bytes.slice(end..end + chunk.bytes().len());
+            end += to.len();
+            Staged::upload(gpu, &to, |staged| {
+                staged.copy_from_slice(chunk.bytes());
+                Ok(())
+            })?;
+            resident.push(Resident::new(chunk, *row_group, to.address()));
+
+            let dictionary = chunk.dictionary().filter(|_| !field.data_type().is_primitive());
+            let dictionary = dictionary.map(|(number, _)| number);
+            if let Some(Entry::Vacant(entry)) = dictionary.map(|number| dictionaries.entry(number))
+            {
+                entry.insert(chunk.entries()?);
+            }
+            let rows = chunk.len() as u32;
+            summaries.push(Summary { rows, first_row, layout: Layout::of(chunk), dictionary });
+            let too_many = || Error::Unsupported("there are too many rows for one column".into());
+            first_row = first_row.checked_add(rows).ok_or_else(too_many)?;
+        }
+        let no_host = || unreachable!("a kernel reads the type");
+        let device = DeviceColumn::new(gpu, (file, field), bytes, &resident, no_host)?;
+        Ok(Self { device, chunks: summaries, dictionaries })
+    }
+
+    /// For [`Gpu::take`], with the rows that [`Gpu::filter`] gives.
+    pub fn as_device(&self) -> &DeviceColumn {
+        &self.device
+    }
+
+    /// The memory that it takes on the device, and for dictionaries on the host.
+    pub fn size(&self) -> usize {
+        let dictionaries = self.dictionaries.values().map(Array::get_array_memory_size);
+        self.device.compressed_size()
+            + self.device.inflated_size()
+            + self.device.blob.len()
+            + dictionaries.sum::<usize>()
+    }
+
+    /// If a chunk of strings or of Arrow's dictionary type has a dictionary: a number that it shares
+    /// with just those chunks of its file that have the same one, and the entries.
+    pub fn dictionary(&self, chunk: usize) -> Option<(u64, &ArrayRef)> {
+        let number = self.chunks.get(chunk)?.dictionary?;
+        Some((number, &self.dictionaries[&number]))
+    }
+
+    /// The addresses of `chunk` and `validity` for a `Source`. The chunk must have that part.
+    pub(super) fn descriptors(&self, chunk: usize, part: Reads) -> [u64; 2] {
+        let Form::Planned(plan) = &*self.device.form else {
+            unreachable!("a kernel reads the type")
+        };
+        let at = |chunks: &Chunks, size: usize| {
+            self.device.blob.address() + (chunks.offset + chunk * size) as u64
+        };
+        let own = match (&plan.body, part) {
+            (_, Reads::Validity) => 0,
+            (Body::Boolean(chunks, _), _) => at(chunks, size_of::<MaskChunk>()),
+            (Body::Fixed(limbs, _), _) => at(&limbs[0].chunks, size_of::<ValuesChunk>()),
+            (Body::Dictionary(keys, ..), _) => at(&keys.chunks, size_of::<ValuesChunk>()),
+            (Body::Strings(strings), _) => {
+                at(&strings.lengths.chunks, size_of::<StringsChunk>())
+                    + offset_of!(StringsChunk, ints) as u64
+            }
+            _ => unreachable!("other types have neither values nor codes"),
+        };
+        [own, at(&plan.validity, size_of::<MaskChunk>())]
+    }
+}

@@ -1,0 +1,116 @@
+//! What a kernel can compute of a row.
+
+use std::ops::RangeInclusive;
+
+use arrow_schema::DataType;
+
+/// What an [`Expr`] gives. Dates, times and decimals are integers, and a `Float32` is widened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// True or false.
+    Boolean,
+    /// An integer of up to 128 bits. Arithmetic on it is exact.
+    Integer,
+    /// A 64-bit float.
+    Float,
+}
+
+impl Kind {
+    /// The kind of a column's values, if a kernel can read them.
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        use DataType::*;
+        match data_type {
+            Boolean => Some(Self::Boolean),
+            Float32 | Float64 => Some(Self::Float),
+            Float16 | Decimal256(..) | Interval(_) => None,
+            _ => data_type.is_primitive().then_some(Self::Integer),
+        }
+    }
+}
+
+/// A value of a row, which may be null. Nulls spread as they do in SQL.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Expr {
+    /// One of the query's columns, of a type that has a [`Kind`].
+    Column(usize),
+    /// Whether a column of any type has its validity bit set.
+    IsValid(usize),
+    /// The integer that a table of the [`Part`](super::Part) has for the row's entry in a
+    /// column's dictionary.
+    Lookup {
+        /// Of strings, of binary, or of Arrow's dictionary type.
+        column: usize,
+        /// Among the part's `lookups`.
+        table: usize,
+    },
+    /// Null.
+    Null(Kind),
+    /// A constant.
+    Boolean(bool),
+    /// A constant, which is an argument of the kernel.
+    Integer(i128),
+    /// The same.
+    Float(f64),
+    /// On two integers or two floats. Division rounds towards zero.
+    Arithmetic(Operator, Box<Expr>, Box<Expr>),
+    /// On two values of a kind. Floats are in total order, but the two zeros are equal.
+    Compare(Comparison, Box<Expr>, Box<Expr>),
+    /// `AND`.
+    And(Box<Expr>, Box<Expr>),
+    /// `OR`.
+    Or(Box<Expr>, Box<Expr>),
+    /// `NOT`.
+    Not(Box<Expr>),
+    /// `IS NULL`.
+    IsNull(Box<Expr>),
+    /// The second if the first is true, and else the third. Only that one need be exact.
+    If(Box<Expr>, Box<Expr>, Box<Expr>),
+    /// Whether an integer is one of these, which are arguments of the kernel.
+    In(Box<Expr>, Vec<i128>),
+    /// The same integer. There is no answer if it lies outside the range, which is compiled in.
+    Within(Box<Expr>, RangeInclusive<i128>),
+    /// The float nearest to an integer.
+    ToFloat(Box<Expr>),
+    /// A float, rounded to 32 bits.
+    ToSingle(Box<Expr>),
+    /// A count of days since 1970, some months later. A day past the month's end becomes its last.
+    AddMonths(Box<Expr>, Box<Expr>),
+}
+
+/// `+`, `-`, `*`, `/` and, for integers, `%`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+/// `=`, `<>`, `<`, `<=`, `>` and `>=`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+/// What is kept for each group. Nulls are left out, and a state without any value means nothing.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum State {
+    /// The rows for which it is true.
+    Count(Expr),
+    /// Integers wrap at 128 bits. Floats are added in no fixed order.
+    Sum(Expr),
+    /// There is an answer for integers that fit 64 bits, and for finite floats.
+    Min(Expr),
+    /// The same.
+    Max(Expr),
+}

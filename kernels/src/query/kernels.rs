@@ -1,0 +1,66 @@
+//! The kernels that have been generated, by plan.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use cudarc::driver::CudaFunction;
+
+use super::Query;
+use super::shape::{Shape, Signature};
+use super::source::generate;
+use crate::memory::lock;
+use crate::{Gpu, Result};
+
+/// The most kernels that are compiled for one plan, besides its general one.
+const MAX_VARIANTS: usize = 4;
+
+/// All plans are unloaded when there are more. The cache on disk still has their kernels.
+const MAX_PLANS: usize = 512;
+
+/// A kernel, which the first thread that needs it compiles.
+#[derive(Debug, Default)]
+pub(super) struct Kernel {
+    /// `None` for the general one.
+    pub(super) signature: Option<Signature>,
+    function: Mutex<Option<CudaFunction>>,
+}
+
+impl Kernel {
+    pub(super) fn function(&self, gpu: &Gpu, query: &Query) -> Result<CudaFunction> {
+        let mut function = lock(&self.function);
+        if let Some(function) = &*function {
+            return Ok(function.clone());
+        }
+        let source = generate(&query.plan, self.signature.as_ref())?.source;
+        Ok(function.insert(gpu.load_source(&source)?.load_function("query")?).clone())
+    }
+}
+
+/// By the source of a plan's general kernel: that one, and then the others.
+#[derive(Debug, Default)]
+pub(crate) struct QueryKernels(Mutex<HashMap<String, Vec<Arc<Kernel>>>>);
+
+impl QueryKernels {
+    /// The kernel that suits most of these row groups, and the general one.
+    pub(super) fn choose(&self, query: &Query, groups: &[Vec<Shape>]) -> [Arc<Kernel>; 2] {
+        let literal_size = query.general.literal_size;
+        let wanted = Some(Signature::commonest(groups, literal_size));
+        let mut plans = lock(&self.0);
+        if plans.len() > MAX_PLANS {
+            plans.clear();
+        }
+        let kernels =
+            plans.entry(query.general.source.clone()).or_insert_with(|| vec![Arc::default()]);
+        if kernels.len() <= MAX_VARIANTS && kernels.iter().all(|kernel| kernel.signature != wanted)
+        {
+            kernels.push(Arc::new(Kernel { signature: wanted.clone(), ..Kernel::default() }));
+        }
+        let covered = |kernel: &&Arc<Kernel>| {
+            let covers = |shapes: &&Vec<Shape>| {
+                kernel.signature.as_ref().is_some_and(|own| own.covers(shapes, literal_size))
+            };
+            (kernel.signature == wanted, groups.iter().filter(covers).count())
+        };
+        [kernels.iter().max_by_key(covered).unwrap_or(&kernels[0]).clone(), kernels[0].clone()]
+    }
+}
