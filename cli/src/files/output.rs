@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use arrow_ipc::writer::{DictionaryHandling, FileWriter, IpcWriteOptions, StreamWriter};
 use fletch_codec::parquet::ParquetWriter;
 use fletch_codec::{AtomicFile, Error, Writer};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
-use super::dictionaries::Dictionaries;
+use super::dictionaries::{Dictionaries, children};
 use super::{Format, TableFile, Writing};
 use crate::csv::CsvWriter;
 use crate::terminal::warn;
@@ -36,6 +36,16 @@ pub(crate) fn parquet_properties() -> WriterPropertiesBuilder {
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
 }
 
+/// A type of time within this one that Parquet has no name for.
+fn not_in_parquet(data_type: &DataType) -> Option<&DataType> {
+    use DataType::*;
+    match data_type {
+        Date64 | Timestamp(TimeUnit::Second, _) | Time32(TimeUnit::Second) => Some(data_type),
+        Dictionary(_, values) => not_in_parquet(values),
+        _ => children(data_type).into_iter().find_map(|child| not_in_parquet(child.data_type())),
+    }
+}
+
 impl Output {
     pub(crate) fn create(file: &TableFile, schema: SchemaRef, writing: &Writing) -> Result<Self> {
         let sink = file.attempt(|| {
@@ -48,10 +58,22 @@ impl Output {
                 Format::Parquet => {
                     let properties = Some(parquet_properties().build());
                     let options = writing.parquet(&schema);
-                    let writer =
-                        ParquetWriter::try_new_with_options(out, schema, properties, options)
-                            .map_err(Error::from)?;
+                    let writer = ParquetWriter::try_new_with_options(
+                        out,
+                        schema.clone(),
+                        properties,
+                        options,
+                    )
+                    .map_err(Error::from)?;
                     writer.warnings().iter().for_each(|warning| warn!("{file}: {warning}"));
+                    for field in writing.ordinary_fields(&schema) {
+                        if let Some(lacking) = not_in_parquet(field.data_type()) {
+                            let name = field.name();
+                            warn!(
+                                "{file}: column {name:?}: other programs see {lacking} as integers"
+                            );
+                        }
+                    }
                     Sink::Parquet(writer.into())
                 }
                 Format::Csv | Format::Tsv => {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Field, Schema};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fletch_codec::layout::Delegate;
 use fletch_codec::parquet::{Mode, ParquetOptions};
@@ -136,6 +136,18 @@ impl Writing {
         let names = columns::names(schema);
         let chosen = self.embed.iter().filter_map(|name| columns::position(name, &names));
         options.with_columns(chosen.map(|index| &names[index]))
+    }
+
+    /// The columns of a Parquet file that other programs can read.
+    pub(super) fn ordinary_fields<'a>(&self, schema: &'a Schema) -> Vec<&'a Field> {
+        let names = columns::names(schema);
+        let chosen: Vec<_> =
+            self.embed.iter().filter_map(|name| columns::position(name, &names)).collect();
+        let is_ordinary = |index: &usize| {
+            self.parquet != Some(Mode::Compact)
+                || !(self.embed.is_empty() || chosen.contains(index))
+        };
+        (0..names.len()).filter(is_ordinary).map(|index| schema.field(index)).collect()
     }
 
     pub(crate) fn csv(&self, format: Format) -> CsvStyle {

@@ -5,6 +5,7 @@
 
 mod errors;
 mod location;
+mod nan_guard;
 mod partition_guard;
 mod partitions;
 mod plans;

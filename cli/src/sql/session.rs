@@ -11,9 +11,11 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::CacheManagerConfig;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
+use fletch_datafusion::gpu::{Device, Settings};
 use futures::StreamExt;
 use tokio::runtime::Handle;
 
@@ -22,9 +24,10 @@ use super::location::Location;
 use super::plans::{only_copies_rows, parquet_paths, select_all};
 use super::stores::{Staged, Stores};
 use super::table::FileTable;
-use super::{partition_guard, stream_format};
+use super::{nan_guard, partition_guard, stream_format};
 use crate::columns;
 use crate::csv::CsvOptions;
+use crate::failure::catch_panic;
 use crate::files::{Batches, Format, TableFile};
 
 pub(crate) struct Session {
@@ -33,16 +36,21 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(runtime: Handle, csv: &CsvOptions) -> Result<Self> {
+    pub(crate) fn new(runtime: Handle, csv: &CsvOptions, device: Device) -> Result<Self> {
+        let mut settings = Settings::default();
+        settings.device = device;
+        let config =
+            SessionConfig::new().with_information_schema(true).with_option_extension(settings);
         // A statement must see the files that the one before it wrote.
         let caches = CacheManagerConfig::default().with_list_files_cache_limit(0);
         let environment = RuntimeEnvBuilder::new()
             .with_object_store_registry(Arc::new(Stores::default()))
             .with_cache_manager(caches);
         let mut state = SessionStateBuilder::new()
-            .with_config(SessionConfig::new().with_information_schema(true))
+            .with_config(config)
             .with_runtime_env(environment.build_arc()?)
             .with_default_features()
+            .with_physical_optimizer_rules(nan_guard::around(&PhysicalOptimizer::new().rules))
             .build();
         stream_format::register(&mut state, csv)?;
         let context = SessionContext::new_with_state(state);
@@ -56,7 +64,8 @@ impl Session {
 
     /// `name` is taken as it is: it is neither split at dots nor put in lower case.
     pub(crate) fn add_table(&self, name: &str, path: &str) -> Result<()> {
-        let table = self.runtime.block_on(FileTable::open(&self.context.state(), path))?;
+        let open = || Ok(self.runtime.block_on(FileTable::open(&self.context.state(), path)));
+        let table = catch_panic(open).with_context(|| path.to_owned())??;
         self.context.register_table(TableReference::bare(name), Arc::new(table))?;
         Ok(())
     }
@@ -145,7 +154,8 @@ fn with_table_names(error: DataFusionError, known: &[String]) -> anyhow::Error {
     if !(text.starts_with("table '") && text.ends_with("' not found")) {
         return error;
     }
-    let how = "Name one with --table NAME=PATH, or quote a path, as in FROM 'trips.fletch'";
+    let how = "Name one with --table NAME=PATH, or quote a path, as in FROM 'trips.fletch' or \
+               FROM 'lake/'";
     match known {
         [] => anyhow!("{text}. {how}"),
         _ => anyhow!("{text}; the tables are {}. {how}", columns::list(known)),

@@ -13,7 +13,7 @@ use parquet::arrow::{ArrowWriter, add_encoded_arrow_schema_to_metadata};
 use parquet::file::properties::WriterProperties;
 
 use crate::folder::{Folder, assert_mentions};
-use crate::tables::{labels, numbered, trips};
+use crate::tables::{column, labels, numbered, trips};
 
 #[test]
 fn every_command_reads_every_mode() {
@@ -38,6 +38,54 @@ fn every_command_reads_every_mode() {
     }
     let query = "SELECT count(*), sum(id) FROM t WHERE city = 'city 3' AND id < 20";
     assert_eq!(folder.sql(query, "--table t=lake"), ["9,90"]);
+}
+
+#[test]
+fn a_query_finds_the_nans_that_parquets_bounds_leave_out() {
+    let values = [1.0, f64::NAN, 1.0, -f64::NAN];
+    let folder = Folder::with(&[column("x", Float64Array::from(values.to_vec()))]);
+    folder.ok("convert in.arrows t.parquet");
+    for (query, expected) in [
+        ("SELECT count(*) FROM t WHERE x > 5", "1"),
+        ("SELECT count(*) FROM t WHERE x <> 1", "2"),
+        ("SELECT count(*) FROM t WHERE x = 1", "2"),
+        ("SELECT max(x) FROM t", "NaN"),
+        ("SELECT x FROM t ORDER BY x DESC LIMIT 1", "NaN"),
+    ] {
+        for pushdown in [false, true] {
+            let set = format!("SET datafusion.execution.parquet.pushdown_filters = {pushdown}");
+            let found = folder.sql(&format!("{set}; {query}"), "--table t=t.parquet");
+            assert_eq!(found, [expected], "{query}");
+        }
+    }
+}
+
+#[test]
+fn a_query_refuses_two_columns_of_one_name() {
+    let folder = Folder::with(&[trips().project(&[0, 0]).unwrap()]);
+    for mode in ["plain", "dual", "compact"] {
+        folder.ok(&format!("convert in.arrows t.parquet --force --parquet {mode}"));
+        folder.fails("sql `SELECT * FROM 't.parquet'`", 1, &["t.parquet", "\"id\"", "two columns"]);
+    }
+}
+
+#[test]
+fn a_query_names_the_file_whose_footer_is_longer_than_itself() {
+    let folder = Folder::new();
+    folder.write("t.parquet", b"PAR1\0\0\0\0\0\0\x10\0PAR1");
+    folder.fails("sql `SELECT * FROM 't.parquet'`", 1, &["t.parquet"]);
+}
+
+#[test]
+fn times_that_other_readers_see_as_integers_are_announced() {
+    let table = column("at", TimestampSecondArray::from(vec![1, 2]));
+    let folder = Folder::with(std::slice::from_ref(&table));
+    for mode in ["plain", "dual"] {
+        let line = format!("convert in.arrows {mode}.parquet --parquet {mode}");
+        folder.warns(&line, &["\"at\"", "Timestamp(s) as integers"]);
+        assert_eq!(folder.table(&format!("{mode}.parquet")), table);
+    }
+    folder.ok("convert in.arrows compact.parquet --parquet compact");
 }
 
 #[test]

@@ -143,6 +143,10 @@ fn mistakes_get_a_way_forward() {
     ] {
         folder.fails(&format!("sql `{query}` --table trips=in.arrows"), 1, &mentions);
     }
-    folder.fails("sql `SELECT 1` --device gpu", 1, &["does not run on the GPU"]);
+    folder.fails("sql `SELECT 1` --device tpu", 2, &["cpu, gpu, auto"]);
+    folder.ok("convert in.arrows t.fletch");
+    let explain = "sql `EXPLAIN SELECT count(*) FROM t GROUP BY city` --table t=t.fletch";
+    assert!(folder.ok(&format!("{explain} --device gpu")).contains("GpuExec"));
+    assert!(!folder.ok(explain).contains("GpuExec"));
     folder.fails("sql `CREATE TABLE t (x INT)` -o t.csv", 1, &["no rows"]);
 }
