@@ -55,8 +55,21 @@ FLETCH_FN void read_block(const Encode& job, u32 chunk, u32 index, const lc::Blo
   if (misfit) blocks_of(job, chunk)[index].misfit = true;
 }
 
+// Takes the chunk's next block. Nothing says in which order blocks of threads start, and `start_of`
+// must wait only for those that have.
+FLETCH_FN u32 claim_block(const Encode& job, u32 chunk) {
+  FLETCH_SHARED u32 claimed;
+  if (thread_index() == 0) claimed = atomic_add(&job.chunks[chunk].started, 1);
+  // Meanwhile, fetch a block that this or a neighbour will get.
+  constexpr u32 ROWS = BLOCK_ROWS / LC_WARPS;
+  const u64 row = (u64(block_index()) * LC_WARPS + warp_index()) * ROWS;
+  if (row + ROWS <= job.rows) prefetch(job.values + row, ROWS * sizeof(*job.values));
+  sync_block();
+  return claimed;
+}
+
 // The single-pass prefix sum of Merrill and Garland (2016), within a chunk: a block posts its
-// length, and waits for those before it. They have lower numbers, and so have been started.
+// length, and waits for those before it.
 FLETCH_FN u32 start_of(BlockPlan* blocks, u32 index, u32 len) {
   if (thread_index() == 0) static_cast<volatile u32&>(blocks[index].len) = len;
   u32 start = 0;
@@ -72,9 +85,10 @@ FLETCH_FN u32 start_of(BlockPlan* blocks, u32 index, u32 len) {
 FLETCH_KERNEL(lc::THREADS, LC_BLOCKS) encode_blocks(const Encode job) {
   FLETCH_SHARED lc::Memory memory;
   FLETCH_SHARED u32 start;
-  const u32 chunk = block_index() / CHUNK_BLOCKS, index = block_index() % CHUNK_BLOCKS;
-  if (index >= block_count(job, chunk)) return;
+  const u32 chunk = block_index() / CHUNK_BLOCKS;
+  if (block_index() % CHUNK_BLOCKS >= block_count(job, chunk)) return;
   if (job.is_retry && job.chunks[chunk].progress == SKIPPED) return;
+  const u32 index = claim_block(job, chunk);
   const u32 len = least(job.chunk_rows(chunk) - index * BLOCK_ROWS, BLOCK_ROWS) * sizeof(T);
   lc::Block block(memory, len);
   read_block(job, chunk, index, block);

@@ -14,7 +14,12 @@ using namespace fletch;
 constexpr u32 BLOCKS_PER_CHUNK = CHUNK_TILES / ENCODE_WARPS;
 constexpr u32 TILE_UNITS = TILE * sizeof(T) / 16;
 
-// For each lane of a tile with patches, a bit for each row that has one.
+// The kernels that need no quantizer take only the first part.
+struct Quantize {
+  Encode job;
+  Quantizer quantizer;
+};
+
 FLETCH_FN u32& exceptions_of(const Encode& job, u32 chunk, u32 tile) {
   return job.exceptions[(u64(chunk) * CHUNK_TILES + tile) * LANES + lane()];
 }
@@ -27,16 +32,18 @@ FLETCH_KERNEL(LANES, 1) encode_prepare(const Encode job) {
 
 // A warp for each tile, last chunk first: those are the ones that a pass for the range has left in
 // L2.
-FLETCH_KERNEL(ENCODE_WARPS* LANES, ENCODE_BLOCKS<sizeof(T)>) encode_quantize(const Encode job) {
+FLETCH_KERNEL(ENCODE_WARPS* LANES, ENCODE_BLOCKS<sizeof(T)>) encode_quantize(const Quantize args) {
+  const Encode& job = args.job;
   const u32 chunk = u32((job.rows - 1) / CHUNK_ROWS) - block_index() / BLOCKS_PER_CHUNK;
   const u32 tile = block_index() % BLOCKS_PER_CHUNK * ENCODE_WARPS + uniform_warp_index();
   const u32 rows = job.chunk_rows(chunk), len = tile_len(rows, tile);
   if (len == 0) return;
   const Source source(job, chunk, job.validity ? job.chunks[chunk].valid : rows);
   TilePlan found = {};
+  bool misfit = false;
   Lane x;
-  source.read_tile(tile, x, found.misfit);
-  u32 exceptions = quantize_tile(job.quantizer, x);
+  source.read_tile(tile, x, misfit);
+  u32 exceptions = quantize_tile(args.quantizer, x);
   if (warp_any(exceptions != 0)) {
     bridge_exceptions(x, exceptions);
     exceptions &= low_bits((len + LANES - 1 - lane()) / LANES);
@@ -44,7 +51,7 @@ FLETCH_KERNEL(ENCODE_WARPS* LANES, ENCODE_BLOCKS<sizeof(T)>) encode_quantize(con
     found.exceptions = warp_sum(count_ones(exceptions));
     for (; exceptions != 0; exceptions &= exceptions - 1) {
       const u32 r = trailing_zeros(exceptions);
-      found.others.add(source.value(tile * TILE + r * LANES + lane(), found.misfit));
+      found.others.add(source.value(tile * TILE + r * LANES + lane(), misfit));
     }
     found.others = found.others.of_warp();
   }
@@ -66,13 +73,14 @@ FLETCH_KERNEL(ENCODE_WARPS* LANES, ENCODE_BLOCKS<sizeof(T)>) encode_quantize(con
 }
 
 // A warp for each chunk.
-FLETCH_KERNEL(LANES, 1) encode_plan(const Encode job) {
+FLETCH_KERNEL(LANES, 1) encode_plan(const Quantize args) {
+  const Encode& job = args.job;
   const u32 chunk = block_index(), tiles = tiles_in(job.chunk_rows(chunk));
   ChunkPlan plan = {};
   plan.valid = job.validity ? job.chunks[chunk].valid : job.chunk_rows(chunk);
   plan.progress = settle(job, chunk, plan);
   publish(job, chunk, plan, [&](Builder& out) {
-    out.put(bit_cast<u64>(job.quantizer.step));
+    out.put(bit_cast<u64>(args.quantizer.step));
     out.put(T(0));  // No integer stands for the special value.
     describe_stream(job, plan, tiles, out);
     describe_patches(plan, plan.patch_reference, tiles, out);

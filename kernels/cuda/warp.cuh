@@ -65,7 +65,7 @@ FLETCH_FN u32 funnel_right(u32 low, u32 high, u32 by) { return __funnelshift_r(l
 FLETCH_FN u32 funnel_left(u32 low, u32 high, u32 by) { return __funnelshift_l(low, high, by); }
 FLETCH_FN void atomic_or(u32* at, u32 x) { atomicOr(at, x); }
 FLETCH_FN void atomic_xor(u32* at, u32 x) { atomicXor(at, x); }
-FLETCH_FN void atomic_add(u32* at, u32 x) { atomicAdd(at, x); }
+FLETCH_FN u32 atomic_add(u32* at, u32 x) { return atomicAdd(at, x); }
 FLETCH_FN void atomic_max(u32* at, u32 x) { atomicMax(at, x); }
 FLETCH_FN double multiply_unfused(double a, double b) { return __dmul_rn(a, b); }
 FLETCH_FN double magnitude(double x) { return fabs(x); }
@@ -134,7 +134,7 @@ FLETCH_FN u32 funnel_left(u32 low, u32 high, u32 by) {
 }
 FLETCH_FN void atomic_or(u32* at, u32 x) { __atomic_fetch_or(at, x, __ATOMIC_RELAXED); }
 FLETCH_FN void atomic_xor(u32* at, u32 x) { __atomic_fetch_xor(at, x, __ATOMIC_RELAXED); }
-FLETCH_FN void atomic_add(u32* at, u32 x) { __atomic_fetch_add(at, x, __ATOMIC_RELAXED); }
+FLETCH_FN u32 atomic_add(u32* at, u32 x) { return __atomic_fetch_add(at, x, __ATOMIC_RELAXED); }
 FLETCH_FN void atomic_max(u32* at, u32 x) { __atomic_fetch_max(at, x, __ATOMIC_RELAXED); }
 
 template <class T>

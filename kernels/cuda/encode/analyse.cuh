@@ -98,12 +98,13 @@ FLETCH_FN void analyse_tile(const Encode& job, u32 chunk, u32 tile, u32* bins) {
   const ChunkPlan& plan = job.chunks[chunk];
   const Source source(job, chunk, job.validity ? plan.valid : job.chunk_rows(chunk));
   TilePlan found = {};
+  bool misfit = false;
   Lane x;
   if constexpr (IS_ALP) {
-    source.read_tile(tile, x, found.misfit);
+    source.read_tile(tile, x, misfit);
     analyse_alp(plan.factors, x, tile_len(source.rows(), tile), found);
   } else {
-    const u32 count = read_keys(job, source, tile, x, found.misfit);
+    const u32 count = read_keys(job, source, tile, x, misfit);
     if (count > 0) {
 #pragma unroll
       for (u32 r = 0; r < 32; r++) found.keys.add(x[r]);
@@ -116,7 +117,7 @@ FLETCH_FN void analyse_tile(const Encode& job, u32 chunk, u32 tile, u32* bins) {
       count_widths(x, count, job.options & DELTA, plan.reference, bins, wider);
     }
   }
-  if (WIDEN > 1) found.misfit = warp_any(found.misfit);
+  if (WIDEN > 1) found.misfit = warp_any(misfit);
   if (lane() == 0) job.tiles_of(chunk)[tile] = found;
 }
 

@@ -47,7 +47,7 @@ struct TilePlan {
   T first;  // Of quantized values.
   u32 exceptions;
   u32 line, first_patch;
-  bool misfit;  // A decimal needs more than `BITS`.
+  u32 misfit;  // A decimal needs more than `BITS`. With a `bool`, the plan is stored byte by byte.
 };
 
 enum Progress : u32 {
@@ -67,12 +67,6 @@ struct AlpFactors {
   double scale, unscale, up, down;
 };
 
-// As the CPU's. `fill` is NaN if there is none.
-struct Quantizer {
-  double step, inverse, limit, fill;
-  double safe;  // Every value of at most this magnitude keeps its integer.
-};
-
 struct ChunkPlan {
   T fence, reference, patch_reference;  // As keys.
   u64 offset;                           // Of the segment in the column.
@@ -80,6 +74,7 @@ struct ChunkPlan {
   Progress progress;
   u32 valid, e, f, width, lines, packed_bytes, patch_width, patch_count;
   u32 header_len, index_len;
+  u32 started;  // LC blocks.
   Places places;
   u8 header[64];
 };
@@ -105,15 +100,16 @@ struct Encode {
   u64 rows;
   ChunkPlan* chunks;
   TilePlan* tiles;
-  u16* wider;  // For each tile and width below BITS, how many numbers need more.
+  union {
+    u16* wider;       // For each tile and width below BITS, how many numbers need more.
+    u32* exceptions;  // For each lane of a quantized tile, a bit for each row that has a patch.
+  };
   Fill* fills;
-  u32* exceptions;
   Vec<u32, 4>* parked;  // Room for the values, where packed bytes can wait for their place.
   Summary* summaries;
   const CrcTables* crc;
   u8* out;
   u32* status;
-  Quantizer quantizer;
   u32 options, map, is_signed;
   u32 is_decimal;  // Decimal128 and Decimal256 state their stored size.
   u32 width;       // `pack` checks any width that has not come from `analyse`.
@@ -141,6 +137,8 @@ struct Encode {
     return keys.is_empty() ? flip() : least;
   }
 };
+
+static_assert(sizeof(Encode) <= 128, "NVCC makes slower code for a larger argument");
 
 FLETCH_FN u32 tiles_in(u32 rows) { return (rows + TILE - 1) / TILE; }
 FLETCH_FN u32 round_up(u32 x, u32 to) { return (x + to - 1) / to * to; }

@@ -37,21 +37,21 @@ struct Encode {
     rows: u64,
     chunks: u64,
     tiles: u64,
-    wider: u64,
+    wider_or_exceptions: u64,
     fills: u64,
-    exceptions: u64,
     parked: u64,
     summaries: u64,
     crc: u64,
     out: u64,
     status: u64,
-    quantizer: DeviceQuantizer,
     options: u32,
     map: u32,
     is_signed: u32,
     is_decimal: u32,
     width: u32,
     is_retry: u32,
+    /// Makes it a `Quantize` of `cuda/encode_quantized.cu`. Other kernels do not get this part.
+    quantizer: DeviceQuantizer,
 }
 
 /// The address of an array's validity, or 0, and the bit of its first row. Kernels read whole words.
@@ -99,9 +99,12 @@ impl<'a> Job<'a> {
         let mut arena = Arena::default();
         let plans = arena.reserve(chunks * CHUNK_PLAN_SIZE);
         let tile_plans = arena.reserve(tiles * (5 * word.stored + 24));
-        let wider = arena.reserve(if options.patches { tiles * 8 * word.stored * 2 } else { 0 });
+        let wider_or_exceptions = arena.reserve(match method {
+            Method::Quantized => tiles * TILE / 8,
+            _ if options.patches => tiles * 8 * word.stored * 2,
+            _ => 0,
+        });
         let fills = arena.reserve(if array.validity().is_some() { tiles * 32 * 8 } else { 0 });
-        let exceptions = arena.reserve(if quantizer.is_some() { tiles * TILE / 8 } else { 0 });
         let parks = matches!(method, Method::Quantized | Method::Lc(_));
         let parked =
             arena.reserve(if parks { array.len().next_multiple_of(TILE) * word.stored } else { 0 });
@@ -121,9 +124,8 @@ impl<'a> Job<'a> {
             rows: array.len() as u64,
             chunks: scratch.address() + plans.start as u64,
             tiles: scratch.address() + tile_plans.start as u64,
-            wider: scratch.address() + wider.start as u64,
+            wider_or_exceptions: scratch.address() + wider_or_exceptions.start as u64,
             fills: scratch.address() + fills.start as u64,
-            exceptions: scratch.address() + exceptions.start as u64,
             parked: scratch.address() + parked.start as u64,
             quantizer: quantizer
                 .map(|by| DeviceQuantizer::new(by, word.stored))

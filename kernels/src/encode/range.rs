@@ -2,15 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, pod_read_unaligned};
 
 use super::job::validity_words;
 use crate::kernel::{RANGE_WARPS, TILE};
 use crate::module::{Module, Word};
 use crate::{DeviceArray, Gpu, Result};
 
-/// Enough to keep the memory busy, and few enough for the host to join their results.
-const MAX_BLOCKS: usize = 512;
+/// The host joins the ranges of at most this many blocks.
+const FEW_BLOCKS: usize = 16;
 
 /// `Range` of `cuda/range.cu`.
 #[repr(C)]
@@ -22,7 +22,6 @@ struct Range {
     rows: u64,
     fill: f64,
     out: u64,
-    blocks: u64,
 }
 
 /// Of the finite values that are neither null nor `fill`; empty if there are none. Waits for the
@@ -33,8 +32,8 @@ pub(super) fn range(
     word: Word,
     fill: Option<f64>,
 ) -> Result<RangeInclusive<f64>> {
-    let mut found = vec![[0f64; 2]; array.len().div_ceil(RANGE_WARPS * TILE).min(MAX_BLOCKS)];
-    let out = gpu.alloc(size_of_val(&found[..]))?;
+    let blocks = array.len().div_ceil(RANGE_WARPS * TILE);
+    let out = gpu.alloc(2 * word.stored * blocks)?;
     let (validity, validity_offset) = validity_words(gpu, array)?;
     let arguments = Range {
         values: array.values_address(gpu, word.stored)?,
@@ -43,13 +42,20 @@ pub(super) fn range(
         rows: array.len() as u64,
         fill: fill.unwrap_or(f64::NAN),
         out: out.address(),
-        blocks: found.len() as u64,
     };
     // SAFETY: the array has these rows, and `out` has room for each block.
-    unsafe { gpu.launch((Module::Range(word), "range"), (found.len(), RANGE_WARPS), arguments) }?;
-    gpu.read(&out, bytemuck::cast_slice_mut(&mut found))?;
-    let least = found.iter().map(|range| range[0]).fold(f64::INFINITY, f64::min);
-    let greatest = found.iter().map(|range| range[1]).fold(f64::NEG_INFINITY, f64::max);
+    unsafe { gpu.launch((Module::Range(word), "range"), (blocks, RANGE_WARPS), arguments) }?;
+    if blocks > FEW_BLOCKS {
+        let ends = DeviceArray::from_values(array.data_type().clone(), out, None)?;
+        return range(gpu, &ends, word, None);
+    }
+    let bytes = gpu.download_bytes(&out)?;
+    let ends = bytes.chunks(word.stored).map(|end| match word.stored {
+        4 => pod_read_unaligned::<f32>(end).into(),
+        _ => pod_read_unaligned::<f64>(end),
+    });
+    let least = ends.clone().step_by(2).fold(f64::INFINITY, f64::min);
+    let greatest = ends.skip(1).step_by(2).fold(f64::NEG_INFINITY, f64::max);
     // The addition turns -0 into 0, or a column of zeros could have a bound of -0.
     Ok(least..=greatest + 0.0)
 }
