@@ -19,7 +19,7 @@ use crate::external;
 use crate::metrics::Metrics;
 
 /// Remote ranges this close share a read. It is about what a cloud store sends in its first 30 ms.
-const REMOTE_GAP: u64 = 3 << 20;
+const REMOTE_GAP: u64 = 4 << 20;
 
 /// Ranges are not joined past this size, so that a large request uses several connections.
 const READ_BYTES: u64 = 16 << 20;

@@ -14,10 +14,12 @@ use crate::fetch::{Fetcher, Reply, Request};
 use crate::filter::{Filter, Pruner, Window};
 use crate::metrics::Metrics;
 
-/// Some consecutive row groups of one file.
+/// Some consecutive rows of one file.
 pub(crate) struct Scan {
     pub(crate) fetcher: Fetcher,
-    /// Those that have not been requested yet.
+    /// They start and end with a zone.
+    pub(crate) rows: Range<u64>,
+    /// Those of their row groups that have not been requested yet.
     pub(crate) row_groups: Range<usize>,
     pub(crate) footer: Footer,
     pub(crate) filter: Option<(Filter, Pruner)>,
@@ -91,20 +93,25 @@ impl Scan {
     fn request_next(&mut self) -> Result<Option<Request>> {
         self.prune()?;
         let first_rows = self.footer.first_rows();
-        let len = |number: usize| self.footer.row_groups()[number] as usize;
+        let own = |number: usize| own_rows(&self.footer, &self.rows, number);
         let is_needed = |&number: &usize| {
+            let rows = own(number);
             let has_selected = |all: &BooleanBuffer| {
-                all.slice(first_rows[number] as usize, len(number)).count_set_bits() > 0
+                all.slice(first_rows[number] as usize + rows.start, rows.len()).count_set_bits() > 0
             };
-            len(number) > 0
-                && self.filter.as_ref().is_none_or(|(_, all)| all.kept(number).contains(&true))
+            let zones = rows.start / ZONE_ROWS..rows.end.div_ceil(ZONE_ROWS);
+            !rows.is_empty()
+                && self
+                    .filter
+                    .as_ref()
+                    .is_none_or(|(_, all)| all.kept(number)[zones].contains(&true))
                 && self.selection.as_ref().is_none_or(has_selected)
         };
         let request = self.fetcher.request(self.row_groups.clone().filter(is_needed))?;
         let requested = request.as_ref().map_or(&[][..], |request| &request.row_groups);
         let end = requested.last().map_or(self.row_groups.end, |last| last + 1);
         let skipped = (self.row_groups.start..end).filter(|number| !requested.contains(number));
-        self.metrics.rows_pruned.add(skipped.map(len).sum());
+        self.metrics.rows_pruned.add(skipped.map(|number| own(number).len()).sum());
         self.row_groups.start = end;
         Ok(request)
     }
@@ -115,7 +122,7 @@ impl Scan {
         Ok(Current {
             number,
             group: RowGroup { first_row: self.footer.first_rows()[number], chunks },
-            rest: 0..self.footer.row_groups()[number] as usize,
+            rest: own_rows(&self.footer, &self.rows, number),
             passed: Vec::new(),
         })
     }
@@ -170,6 +177,13 @@ impl Scan {
         let _timer = self.metrics.decode_time.timer();
         batch(&self.schema, self.projection.evaluate(group, &rows)?, rows.len())
     }
+}
+
+/// The part of a row group that lies in `rows`, counted from the row group's start.
+fn own_rows(footer: &Footer, rows: &Range<u64>, row_group: usize) -> Range<usize> {
+    let (first, end) = (footer.first_rows()[row_group], footer.first_rows()[row_group + 1]);
+    let within = |row: u64| (row.clamp(first, end) - first) as usize;
+    within(rows.start)..within(rows.end)
 }
 
 fn take_front(rows: &mut Range<usize>, most: usize) -> Range<usize> {

@@ -12,6 +12,7 @@ use fletch_codec::{Reader, WriteOptions};
 use tempfile::TempDir;
 
 use crate::files::to_fletch;
+use crate::pushdown::metric;
 use crate::sql::{answer, register, session};
 
 const ROWS: i64 = 12 * 1024;
@@ -62,6 +63,28 @@ async fn partitions_share_a_file_and_fetch_only_the_projected_column() {
 
     let fetched = scan.metrics().unwrap().sum_by_name("bytes_scanned").unwrap();
     assert_eq!(fetched.as_usize() as u64, reader.footer().column(0).unwrap().stored_bytes());
+}
+
+#[tokio::test]
+async fn partitions_share_a_large_row_group() {
+    const LARGE: i64 = 100_000;
+    let dir = TempDir::new().unwrap();
+    let ids = table([("id", Arc::new(Int64Array::from_iter_values(0..LARGE)))]);
+    let bytes = to_fletch(&ids, WriteOptions::default().with_row_group_rows(70_001), usize::MAX);
+    fs::write(dir.path().join("t.fletch"), bytes.unwrap()).unwrap();
+    let ctx = open(&dir).await;
+    for (filter, expected) in [("", 0..LARGE), ("WHERE id >= 30000 AND id < 66000", 30_000..66_000)]
+    {
+        let scan = plan(&ctx, &format!("SELECT id, file_row_index() FROM t {filter}")).await;
+        let batches = collect_partitioned(scan.clone(), ctx.task_ctx()).await.unwrap().concat();
+        assert!(batches.iter().all(|batch| batch.column(0) == batch.column(1)));
+        let ids = batches.iter().map(|batch| downcast_array::<Int64Array>(batch.column(0)));
+        let mut ids: Vec<_> = ids.flat_map(|ids| ids.values().to_vec()).collect();
+        ids.sort_unstable();
+        let skipped = metric(&scan, "rows_pruned") + metric(&scan, "rows_filtered");
+        assert_eq!(ids.len() + skipped, LARGE as usize);
+        assert!(ids.into_iter().eq(expected), "{filter}");
+    }
 }
 
 #[tokio::test]

@@ -65,6 +65,10 @@ impl Conjunct {
         Ok(all)
     }
 
+    pub(super) fn is_probe(&self) -> bool {
+        self.probe.is_some()
+    }
+
     /// Prepares a faster way to run, if that has become worthwhile, and returns whether it did.
     pub(super) fn speed_up(&mut self) -> bool {
         self.probe.as_mut().is_some_and(Probe::speed_up)
