@@ -140,7 +140,7 @@ impl ExecutionPlan for GpuExec {
             (self.schema(), stream.tx()),
         );
         // Dropping the stream aborts the task.
-        stream.spawn(work.run(partition));
+        stream.spawn(work.run(partition, self.properties.partitioning.partition_count()));
         Ok(stream.build())
     }
 

@@ -63,13 +63,14 @@ impl Partition {
         }
     }
 
-    /// The fragment may have ended in more partitions than its scan had.
-    pub(super) async fn run(self, partition: usize) -> Result<()> {
-        let (runtime, groups) = (Arc::clone(&self.runtime), &self.fragment.scan.file_groups);
-        let Some(files) = groups.get(partition) else { return Ok(()) };
-        runtime.run(|_| Ok(())).await?;
-        for file in files.iter() {
-            self.file(file).await?;
+    /// The fragment may end in more partitions than its scan had, or in fewer.
+    pub(super) async fn run(self, partition: usize, partitions: usize) -> Result<()> {
+        // Fails if there is no GPU, even if no row would have gone there.
+        self.runtime.run(|_| Ok(())).await?;
+        for group in (partition..self.fragment.scan.file_groups.len()).step_by(partitions) {
+            for file in self.fragment.scan.file_groups[group].iter() {
+                self.file(file).await?;
+            }
         }
         Ok(())
     }

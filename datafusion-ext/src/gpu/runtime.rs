@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
-use fletch_kernels::Gpu;
+use fletch_kernels::{Gpu, compile};
 
 use super::cache::Cache;
 use super::{external, leaves_to_cpu};
@@ -35,7 +35,9 @@ impl GpuRuntime {
 
     /// The GPU, or why there is none.
     pub fn gpu(&self) -> Result<&Gpu> {
-        let gpu = self.gpu.get_or_init(|| Gpu::new(0).map_err(|error| Arc::new(external(error))));
+        // Without the compiler, a GPU is of no use.
+        let open = || Gpu::new(0).and_then(|gpu| compile("", "sm_90").map(|_| gpu));
+        let gpu = self.gpu.get_or_init(|| open().map_err(|error| Arc::new(external(error))));
         gpu.as_ref().map_err(DataFusionError::from)
     }
 

@@ -28,6 +28,8 @@ class PackedInput {
 #pragma unroll
       for (u32 word = 0; word < WIDTH; word++) words_[word] = load(lane_ + word * LANES);
       words_[WIDTH] = 0;
+    } else {
+      prefetch(lane_ - lane(), WIDTH * 4 * LANES);
     }
   }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::CudaFunction;
 
 use super::Query;
-use super::shape::{Shape, Signature};
+use super::shape::{Shape, Shapes, Signature};
 use super::source::generate;
 use crate::memory::lock;
 use crate::{Gpu, Result};
@@ -21,11 +21,16 @@ const MAX_PLANS: usize = 512;
 #[derive(Debug, Default)]
 pub(super) struct Kernel {
     /// `None` for the general one.
-    pub(super) signature: Option<Signature>,
+    signature: Option<Signature>,
     function: Mutex<Option<CudaFunction>>,
 }
 
 impl Kernel {
+    /// Whether it was compiled for a row group like this. The general one never was.
+    pub(super) fn covers(&self, query: &Query, shapes: &[Shape]) -> bool {
+        self.signature.as_ref().is_some_and(|own| own.covers(shapes, query.general.literal_size))
+    }
+
     pub(super) fn function(&self, gpu: &Gpu, query: &Query) -> Result<CudaFunction> {
         let mut function = lock(&self.function);
         if let Some(function) = &*function {
@@ -42,7 +47,7 @@ pub(crate) struct QueryKernels(Mutex<HashMap<String, Vec<Arc<Kernel>>>>);
 
 impl QueryKernels {
     /// The kernel that suits most of these row groups, and the general one.
-    pub(super) fn choose(&self, query: &Query, groups: &[Vec<Shape>]) -> [Arc<Kernel>; 2] {
+    pub(super) fn choose(&self, query: &Query, groups: &Shapes) -> [Arc<Kernel>; 2] {
         let literal_size = query.general.literal_size;
         let wanted = Some(Signature::commonest(groups, literal_size));
         let mut plans = lock(&self.0);
@@ -56,11 +61,10 @@ impl QueryKernels {
             kernels.push(Arc::new(Kernel { signature: wanted.clone(), ..Kernel::default() }));
         }
         let covered = |kernel: &&Arc<Kernel>| {
-            let covers = |shapes: &&Vec<Shape>| {
-                kernel.signature.as_ref().is_some_and(|own| own.covers(shapes, literal_size))
-            };
-            (kernel.signature == wanted, groups.iter().filter(covers).count())
+            groups.iter().filter(|shapes| kernel.covers(query, shapes)).count()
         };
-        [kernels.iter().max_by_key(covered).unwrap_or(&kernels[0]).clone(), kernels[0].clone()]
+        let exact = kernels.iter().find(|kernel| kernel.signature == wanted);
+        let usual = exact.or_else(|| kernels.iter().max_by_key(covered)).unwrap_or(&kernels[0]);
+        [usual.clone(), kernels[0].clone()]
     }
 }

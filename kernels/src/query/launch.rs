@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable, cast_slice};
 use cudarc::driver::CudaFunction;
 
-use super::shape::{Reads, Shape};
+use super::shape::{Reads, Shape, Shapes};
 use super::{Column, Query};
 use crate::kernel::TILE;
 use crate::{DeviceBuffer, Error, Gpu, Result};
@@ -75,21 +75,24 @@ impl Query {
     /// Whether kernels can read a chunk of the columns. They cannot look up strings that have no
     /// dictionary, nor read values that are in LC blocks.
     pub fn can_read(&self, columns: &[Arc<Column>], chunk: usize) -> bool {
-        self.shapes(columns, chunk).is_some()
+        self.fits(columns)
+            && self.shapes(columns, chunk).all(|shape| shape.is_some())
+            && chunk < columns[0].chunks.len()
     }
 
-    fn shapes(&self, columns: &[Arc<Column>], chunk: usize) -> Option<Vec<Shape>> {
-        let types = columns.iter().map(|column| column.device.data_type());
-        let rows =
-            |column: &Arc<Column>| column.chunks.get(chunk).map(|own| (own.first_row, own.rows));
-        if !types.eq(&self.plan.columns) || rows(&columns[0]).is_none() {
-            return None;
+    /// Whether the columns have the query's types, and chunks of the same rows.
+    fn fits(&self, columns: &[Arc<Column>]) -> bool {
+        fn rows(column: &Column) -> impl Iterator<Item = u32> {
+            column.chunks.iter().map(|chunk| chunk.rows)
         }
-        if columns.iter().any(|column| rows(column) != rows(&columns[0])) {
-            return None;
-        }
+        columns.iter().map(|column| column.device.data_type()).eq(&self.plan.columns)
+            && columns[1..].iter().all(|column| rows(column).eq(rows(&columns[0])))
+    }
+
+    /// One for each input. The columns must fit.
+    fn shapes(&self, columns: &[Arc<Column>], chunk: usize) -> impl Iterator<Item = Option<Shape>> {
         let inputs = self.general.inputs.iter();
-        inputs.map(|input| input.shape(&columns[input.column].chunks[chunk].layout)).collect()
+        inputs.map(move |input| input.shape(&columns[input.column].chunks.get(chunk)?.layout))
     }
 }
 
@@ -108,15 +111,21 @@ pub(super) struct Launch<'a> {
 impl<'a> Launch<'a> {
     /// There must be a part.
     pub(super) fn new(gpu: &'a Gpu, query: &Query, parts: &'a [Part]) -> Result<Self> {
-        let shapes = parts.iter().map(|part| query.shapes(part.columns, part.chunk));
-        let shapes: Vec<_> = (shapes.collect::<Option<_>>())
-            .ok_or_else(|| Error::invalid("the query cannot read one of the row groups"))?;
-        let (mut rows, mut sources, mut tiles) = (Vec::new(), Vec::new(), 0);
+        let unreadable = || Error::invalid("the query cannot read one of the row groups");
+        let (inputs, len) = (query.general.inputs.len(), parts.len());
+        let mut shapes = Shapes { all: Vec::with_capacity(inputs * len), inputs, len };
+        let (mut rows, mut sources, mut tiles) = (Vec::new(), Vec::with_capacity(inputs * len), 0);
         for (index, part) in parts.iter().enumerate() {
             if index == 0 || !std::ptr::eq(part.columns, parts[index - 1].columns) {
+                if !query.fits(part.columns) {
+                    return Err(unreadable());
+                }
                 part.columns.iter().try_for_each(|column| column.device.prepare(gpu).map(drop))?;
             }
-            let own = &part.columns[0].chunks[part.chunk];
+            for shape in query.shapes(part.columns, part.chunk) {
+                shapes.all.push(shape.ok_or_else(unreadable)?);
+            }
+            let own = part.columns[0].chunks.get(part.chunk).ok_or_else(unreadable)?;
             let (first_tile, first_source) = (tiles as u32, sources.len() as u32);
             rows.push(PartRows {
                 rows: own.rows,
@@ -132,14 +141,9 @@ impl<'a> Launch<'a> {
         }
 
         let [usual, general] = gpu.kernels.queries.choose(query, &shapes);
-        let is_usual = |index: &usize| {
-            let covers = |own: &super::shape::Signature| {
-                own.covers(&shapes[*index], query.general.literal_size)
-            };
-            usual.signature.as_ref().is_some_and(covers)
-        };
-        let (first, second): (Vec<_>, Vec<_>) = (0..parts.len()).partition(is_usual);
-        let sorted: Vec<_> = first.iter().chain(&second).map(|&index| rows[index]).collect();
+        let (first, second): (Vec<_>, Vec<_>) =
+            rows.iter().zip(shapes.iter()).partition(|(_, shapes)| usual.covers(query, shapes));
+        let sorted: Vec<_> = first.iter().chain(&second).map(|(rows, _)| **rows).collect();
         let kernels = [(usual, first.len()), (general, second.len())].into_iter();
         let kernels = kernels.filter(|(_, count)| *count > 0);
         let kernels = kernels.map(|(kernel, count)| Ok((kernel.function(gpu, query)?, count)));

@@ -3,9 +3,7 @@
 use std::sync::atomic::AtomicU32;
 
 use arrow_schema::DataType;
-use fletch_codec::Chunk;
 
-use super::shape::{Layout, Signature};
 use super::source::{self, Program};
 use super::{Expr, State};
 use crate::{Error, Result};
@@ -66,16 +64,5 @@ impl Query {
     /// The source of the kernel that runs on any encodings, for [`compile`](crate::compile).
     pub fn general_source(&self) -> &str {
         &self.general.source
-    }
-
-    /// The source of the kernel for row groups like the one that has these chunks, one for each
-    /// column. `None` if no kernel can read them.
-    pub fn source_for(&self, chunks: &[Chunk]) -> Result<Option<String>> {
-        let layouts: Vec<_> = chunks.iter().map(Layout::of).collect();
-        let shapes =
-            self.general.inputs.iter().map(|input| input.shape(layouts.get(input.column)?));
-        let Some(shapes) = shapes.collect() else { return Ok(None) };
-        let signature = Signature { shapes, literal_size: self.general.literal_size };
-        Ok(Some(source::generate(&self.plan, Some(&signature))?.source))
     }
 }

@@ -1,7 +1,5 @@
 //! What a kernel may assume about the chunks that it reads.
 
-use std::collections::HashMap;
-
 use arrow_schema::DataType;
 use fletch_codec::Chunk;
 use fletch_codec::layout::{
@@ -26,7 +24,7 @@ pub(super) enum Reads {
 }
 
 /// An aligned stream with one reference, and neither patches nor delta.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Packing {
     pub(super) width: u8,
     pub(super) strided: bool,
@@ -36,7 +34,7 @@ pub(super) struct Packing {
     pub(super) narrow: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Shape {
     pub(super) nullable: bool,
     /// The bytes in a stored value or code. A mask has 0.
@@ -152,6 +150,19 @@ fn values_packing(values: &Values, data_type: &DataType) -> Option<Packing> {
     }
 }
 
+/// The shape of each input in each of some row groups.
+pub(super) struct Shapes {
+    pub(super) all: Vec<Shape>,
+    pub(super) inputs: usize,
+    pub(super) len: usize,
+}
+
+impl Shapes {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &[Shape]> {
+        (0..self.len).map(|group| &self.all[group * self.inputs..][..self.inputs])
+    }
+}
+
 /// What one kernel of a plan is compiled for.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Signature {
@@ -162,21 +173,23 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    /// For each input, the packing that most row groups have, if nearly all do. `groups` has the
-    /// shapes of each, and is not empty.
-    pub(super) fn commonest(groups: &[Vec<Shape>], literal_size: u8) -> Self {
+    /// For each input, the packing that two thirds of the row groups have, if there is one.
+    pub(super) fn commonest(groups: &Shapes, literal_size: u8) -> Self {
         let of_input = |input: usize| {
-            let shapes = || groups.iter().map(|shapes| shapes[input]);
-            let mut counts = HashMap::<_, usize>::new();
-            shapes().for_each(|shape| *counts.entry((shape.size, shape.packing)).or_default() += 1);
-            let usual = counts.into_iter().map(|(shape, count)| (count, shape)).max();
-            let (size, packing) = match usual {
-                Some((count, usual)) if 3 * count >= 2 * groups.len() => usual,
+            let shapes = || groups.iter().map(move |shapes| shapes[input]);
+            let packings = || shapes().map(|shape| (shape.size, shape.packing));
+            // Boyer and Moore's vote finds the only one that can have a majority.
+            let (leader, _) = packings().fold(((0, None), 0), |(leader, lead), next| match lead {
+                0 => (next, 1),
+                _ => (leader, if next == leader { lead + 1 } else { lead - 1 }),
+            });
+            let (size, packing) = match packings().filter(|&own| own == leader).count() {
+                count if 3 * count >= 2 * groups.len => leader,
                 _ => (shapes().map(|shape| shape.size).max().unwrap_or(0), None),
             };
             Shape { nullable: shapes().any(|shape| shape.nullable), size, packing }
         };
-        Self { shapes: (0..groups[0].len()).map(of_input).collect(), literal_size }
+        Self { shapes: (0..groups.inputs).map(of_input).collect(), literal_size }
     }
 
     pub(super) fn covers(&self, shapes: &[Shape], literal_size: u8) -> bool {

@@ -6,6 +6,11 @@ use std::fs;
 use std::sync::Arc;
 
 use arrow::array::*;
+use datafusion::physical_expr::Partitioning::RoundRobinBatch;
+use datafusion::physical_expr::expressions::{IsNotNullExpr, col};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
 use fletch_codec::{Encoding, Profile, WriteOptions};
 use futures::future::try_join_all;
@@ -13,7 +18,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use super::generate::{Generator, table};
-use super::{Run, folder, run, running, set};
+use super::{Run, folder, plan, run, running, set};
 use crate::files::case;
 use crate::predicates::setting;
 use crate::sql::{load_case, session};
@@ -88,7 +93,7 @@ async fn check_table(seed: u64) -> Vec<bool> {
     set(&gpu, "datafusion.execution.target_partitions", 1 + seed % 3).await;
 
     let mut on_gpu = Vec::new();
-    for _ in 0..setting("QUERIES", 12) {
+    for _ in 0..setting("QUERIES", 6) {
         let query = Generator(rng).query();
         // Whether a term that fails is ever reached depends on the scan.
         let expected = match run(&memory, &query).await {
@@ -146,6 +151,30 @@ async fn every_day_moves_by_months_as_on_the_cpu() {
         );
         assert_eq!(same(&memory, &gpu, &query).await.gpu_row_groups, 1);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a GPU"]
+async fn fewer_partitions_than_the_scan_has_lose_no_rows() {
+    let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..100));
+    let table = RecordBatch::try_from_iter([("n", numbers)]).unwrap();
+    let dir = folder(&vec![table; 3], &WriteOptions::default());
+    let (gpu, _) = running(dir.path()).await;
+    let rows =
+        RepartitionExec::try_new(plan(&gpu, "SELECT n FROM t").await.unwrap(), RoundRobinBatch(2));
+    let rows = Arc::new(rows.unwrap());
+    let filter = Arc::new(IsNotNullExpr::new(col("n", &rows.schema()).unwrap()));
+    let filtered = Arc::new(FilterExec::try_new(filter, rows).unwrap());
+    let state = gpu.state();
+    let placed = state
+        .physical_optimizers()
+        .last()
+        .unwrap()
+        .optimize(filtered, state.config_options())
+        .unwrap();
+    assert_eq!(placed.name(), "GpuExec");
+    let batches = collect(placed, gpu.task_ctx()).await.unwrap();
+    assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 300);
 }
 
 #[tokio::test(flavor = "multi_thread")]

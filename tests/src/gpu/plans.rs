@@ -87,6 +87,10 @@ async fn the_device_is_a_setting() {
             .contains("may keep 50% of the rows")
     );
 
+    let joined = "SELECT * FROM (SELECT i64 FROM t WHERE i8 = 1) a \
+        JOIN (SELECT id, sum(x) FROM t GROUP BY id) b ON a.i64 = b.id";
+    assert!(explain(&ctx, joined).await.contains("on_cpu=the CPU can use the filter of a join"));
+
     let error = ctx.sql("SET fletch.device = 'tpu'").await.unwrap_err();
     assert!(error.to_string().contains("choose from cpu, gpu, auto"), "{error}");
 }
