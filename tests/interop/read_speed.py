@@ -18,7 +18,7 @@ ROUNDS = 11
 READERS: dict[str, Callable[[str, list[str] | None], object]] = {
     "pyarrow": lambda path, columns: pq.read_table(path, columns=columns),
     "DuckDB": lambda path, columns: (
-        duckdb.read_parquet(path).aggregate(f"max(COLUMNS({columns or '*'}))").fetchall()
+        duckdb.read_parquet(path).aggregate(f"bit_xor(hash(COLUMNS({columns or '*'})))").fetchall()
     ),
     "Polars": lambda path, columns: polars.read_parquet(path, columns=columns),
 }
