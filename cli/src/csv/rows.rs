@@ -92,13 +92,16 @@ impl Rows {
         skip: u64,
         progress: &ProgressBar,
     ) -> Result<Self> {
-        let encoding = options.text_encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
+        let mut file = BufReader::new(progress.wrap_read(File::open(path)?));
+        let marked = encoding_rs::Encoding::for_bom(file.fill_buf()?).map(|(encoding, _)| encoding);
+        let encoding =
+            marked.or(options.text_encoding).filter(|&encoding| encoding != encoding_rs::UTF_8);
         let decoded = DecodeReaderBytesBuilder::new()
             .encoding(encoding)
             .bom_override(true)
             .strip_bom(true)
             .utf8_passthru(true)
-            .build(progress.wrap_read(File::open(path)?));
+            .build(file);
         let quoting = !options.no_quotes;
         let mut rows = Self {
             input: BufReader::with_capacity(64 << 10, Box::new(decoded)),

@@ -67,6 +67,16 @@ fn other_spellings_read_like_the_clean_file() {
 }
 
 #[test]
+fn broken_text_after_a_byte_order_mark_is_refused() {
+    let lone_surrogate = [utf16("\u{feff}name\nab"), vec![0x00, 0xd8], utf16("c\n")].concat();
+    Folder::with_csv(lone_surrogate).fails(
+        "convert in.csv t.fletch",
+        1,
+        &["in.csv", "line 2", "encoding"],
+    );
+}
+
+#[test]
 fn what_is_ambiguous_names_its_line_and_the_flag_that_settles_it() {
     let latin = CLEAN.chars().map(|letter| letter as u8).collect();
     let cases: [(Vec<u8>, _, _, _); 7] = [

@@ -139,7 +139,12 @@ impl<'a, T: Word> Spreads<'_, 'a, T> {
             drafts.push((Kind::SparseOnNulls, 1.06, self.on_nulls(validity)));
         }
         let (fill, share) = commonest(self.values);
-        if share >= 0.25 {
+        // The least integer marks gaps, and even a few of those spoil the differences around them.
+        let marks_gaps = T::BITS >= 32
+            && self.setting.sign == Sign::Signed
+            && sample(self.values).any(|value| value == T::TOP_BIT);
+        let fills = [(share >= 0.25).then_some(fill), marks_gaps.then_some(T::TOP_BIT)];
+        for fill in fills.into_iter().flatten() {
             drafts.push((Kind::Sparse, 1.08, self.sparse(fill, differing(self.values, fill))));
         }
         let starts = run_starts(self.values);
@@ -176,10 +181,14 @@ impl<'a, T: Word> Spreads<'_, 'a, T> {
     }
 }
 
+fn sample<T: Word>(values: &[T]) -> impl Iterator<Item = T> {
+    // The step is odd, so that it does not fall in with data that repeats by a power of two.
+    values.iter().step_by((values.len() / 128) | 1).copied()
+}
+
 /// The commonest value in a sample, and its share of it.
 fn commonest<T: Word>(values: &[T]) -> (T, f64) {
-    // The step is odd, so that it does not fall in with data that repeats by a power of two.
-    let mut sample: Vec<T> = values.iter().step_by((values.len() / 128) | 1).copied().collect();
+    let mut sample: Vec<T> = sample(values).collect();
     sample.sort_unstable();
     let longest = sample.chunk_by(T::eq).max_by_key(|equal| equal.len());
     longest.map_or((T::ZERO, 0.0), |equal| (equal[0], equal.len() as f64 / sample.len() as f64))

@@ -30,7 +30,7 @@ impl Source for Counted {
 }
 
 /// The 4 KiB pages that opening the file and `read` fetch.
-fn pages_read(bytes: &Bytes, read: impl FnOnce(Reader)) -> u64 {
+pub(crate) fn pages_read(bytes: &Bytes, read: impl FnOnce(Reader)) -> u64 {
     let count = Arc::new(AtomicU64::new(0));
     read(Reader::try_new(Counted(bytes.clone(), count.clone()), "").unwrap());
     count.load(Ordering::Relaxed).div_ceil(4096)

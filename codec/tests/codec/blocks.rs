@@ -1,20 +1,17 @@
 //! LC pipelines, zstd and the profile `small`, as encodings of columns.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_array::*;
-use bytes::Bytes;
 use fletch_codec::lc::{self, Component, Pipeline};
-use fletch_codec::{CompressedColumn, Encoding, Profile, Reader, Source, WriteOptions};
+use fletch_codec::{CompressedColumn, Encoding, Profile, Reader, WriteOptions};
 use proptest::prelude::*;
 use proptest::sample::select;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
+use crate::access::pages_read;
 use crate::generate::{any_len, any_type, array, flat_types};
 use crate::model::assert_same;
 use crate::round_trip::{check_access, encode};
@@ -97,26 +94,15 @@ fn the_small_profile_finds_what_tiles_miss() {
 
 #[test]
 fn a_row_costs_one_block() {
-    #[derive(Debug)]
-    struct Counted(Bytes, Arc<AtomicU64>);
-    impl Source for Counted {
-        fn size(&self) -> io::Result<u64> {
-            self.0.size()
-        }
-        fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
-            self.1.fetch_add(range.end - range.start, Ordering::Relaxed);
-            self.0.read(range)
-        }
-    }
     let rng = &mut SmallRng::seed_from_u64(2);
     let array = UInt32Array::from_iter_values((0..100_000).map(|_| rng.random::<u32>() >> 4));
     let options = WriteOptions::default().with_encoding("x", "lc:CLOG_4".parse().unwrap());
-    let (file, read) = (write(&[batch_of(Arc::new(array.clone()))], options), Arc::default());
-    let reader = Reader::try_new(Counted(file, Arc::clone(&read)), "").unwrap();
-    read.store(0, Ordering::Relaxed);
-    assert_same(reader.take(&[77_777]).unwrap().column(0), &array.slice(77_777, 1));
-    // The chunk's first page, and the pages in which the block begins and ends.
-    assert!(read.load(Ordering::Relaxed) as usize <= lc::BLOCK + 3 * 4096);
+    let file = write(&[batch_of(Arc::new(array.clone()))], options);
+    let take = |reader: Reader| {
+        assert_same(reader.take(&[77_777]).unwrap().column(0), &array.slice(77_777, 1))
+    };
+    // The footer, the chunk's first page, and the pages that a block can touch.
+    assert!(pages_read(&file, take) <= 2 + lc::BLOCK as u64 / 4096 + 1);
 }
 
 #[test]

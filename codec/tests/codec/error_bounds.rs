@@ -150,6 +150,10 @@ fn awkward_columns_stay_small() {
     let masked =
         rows().map(|row| if (row / 90.0).sin() > 0.0 { f64::NAN } else { (row / 99.0).sin() });
     assert!(bits_a_value(masked, bounded("abs:0.01")) < 3.0);
+    // One reading in seven is missing.
+    let rng = &mut SmallRng::seed_from_u64(7);
+    let gappy = rows().map(|row| if rng.random_ratio(1, 7) { FILL } else { (row / 99.0).sin() });
+    assert!(bits_a_value(gappy, bounded("abs:0.01,fill:-999.9")) < 3.5);
     // A bound finer than the data must not cost more than none.
     let prices = || rows().map(|row| (row * 7919.0 % 1000.0) / 100.0);
     let lossless = bits_a_value(prices(), WriteOptions::default());

@@ -146,10 +146,20 @@ impl Write for FullOnce {
 
 #[test]
 fn a_writer_that_lost_rows_cannot_finish() {
-    let options = WriteOptions::default().with_row_group_rows(100);
-    let mut writer = Writer::try_new(FullOnce(Some(2000)), numbers(0).schema(), options).unwrap();
-    assert_eq!(writer.write(&numbers(1000)).unwrap_err().kind(), ErrorKind::Io);
-    assert!(writer.write(&numbers(1)).is_err());
+    // Nothing goes out before 32 MiB are ready, or the end.
+    let rows =
+        |count| batch_of(Arc::new(BinaryArray::from_iter_values(vec![vec![7; 1 << 20]; count])));
+    let options =
+        WriteOptions::default().with_row_group_rows(1).with_encoding("x", Encoding::Plain);
+    let start =
+        || Writer::try_new(FullOnce(Some(2000)), rows(0).schema(), options.clone()).unwrap();
+    let mut writer = start();
+    writer.write(&rows(2)).unwrap();
+    assert_eq!(writer.finish().unwrap_err().kind(), ErrorKind::Io);
+
+    let mut writer = start();
+    assert_eq!(writer.write(&rows(33)).unwrap_err().kind(), ErrorKind::Io);
+    assert!(writer.write(&rows(1)).is_err());
     assert!(writer.finish().unwrap_err().to_string().contains("an earlier write failed"));
 }
 
