@@ -9,8 +9,9 @@ set -euo pipefail
 [ $# -ge 4 ] || { sed -n '2,7s/^# \?//p' "$0" >&2; exit 2; }
 compiler=$1 architecture=$2 sources=$3 out=$4 pattern=${5:-.}
 
-# Clang does not partly unroll a loop that has shuffles, and would warn of each.
-clang=("${CLANG:-clang++-19}" -std=c++17 -O3 -Wall -Werror -Wno-pass-failed)
+# Clang does not partly unroll a loop that has shuffles, and would warn of each. Queries join booleans
+# with `&` and `|` on purpose, since that needs no branch.
+clang=("${CLANG:-clang++-19}" -std=c++17 -O3 -Wall -Werror -Wno-pass-failed -Wno-bitwise-instead-of-logical)
 case $compiler in
 nvcc) extension=cubin command=(nvcc -std=c++17 -cubin -arch="$architecture") ;;
 clang)
