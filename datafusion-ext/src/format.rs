@@ -17,12 +17,13 @@ use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, TryFutureExt};
 use object_store::{ObjectMeta, ObjectStore};
 
 use crate::metadata::Metadata;
 use crate::options::Options;
 use crate::plan::FletchScan;
+use crate::schema::load_schemas;
 use crate::sink::{FletchSink, Target};
 use crate::source::FletchSource;
 use crate::statistics::file_statistics;
@@ -72,19 +73,12 @@ impl FileFormat for FletchFormat {
         objects: &[ObjectMeta],
     ) -> Result<SchemaRef> {
         let cache = state.runtime_env().cache_manager.get_file_metadata_cache();
-        // Stores list in any order, and the order of the columns must not depend on it.
-        let mut objects: Vec<_> = objects.iter().collect();
-        objects.sort_by_key(|object| &object.location);
-        let loads: Vec<_> = objects
-            .iter()
-            .map(|object| Metadata::load(store.as_ref(), object, Some(cache.as_ref())).boxed())
-            .collect();
-        let concurrency = state.config_options().execution.meta_fetch_concurrency;
-        let schemas: Vec<_> = stream::iter(loads)
-            .buffered(concurrency.into())
-            .map_ok(|metadata| metadata.file_schema())
-            .try_collect()
-            .await?;
+        let (objects, schemas) = load_schemas(state, objects, |object| {
+            Metadata::load(store.as_ref(), object, Some(cache.as_ref()))
+                .map_ok(|metadata| metadata.file_schema())
+                .boxed()
+        })
+        .await?;
         merge_schemas(&objects, &schemas).map(Arc::new)
     }
 

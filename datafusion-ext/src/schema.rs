@@ -5,9 +5,27 @@ use std::fmt::Display;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
+use datafusion::catalog::Session;
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
+
+/// A table's files in the order of their paths, and the schema that `load` gives for each.
+pub(crate) async fn load_schemas<'a>(
+    state: &dyn Session,
+    objects: &'a [ObjectMeta],
+    load: impl Fn(&'a ObjectMeta) -> BoxFuture<'a, Result<SchemaRef>>,
+) -> Result<(Vec<&'a ObjectMeta>, Vec<SchemaRef>)> {
+    // Stores list in any order, and the order of the columns must not depend on it.
+    let mut objects = Vec::from_iter(objects);
+    objects.sort_by_key(|object| &object.location);
+    let loads: Vec<_> = objects.iter().copied().map(load).collect();
+    let concurrency = state.config_options().execution.meta_fetch_concurrency;
+    let schemas = stream::iter(loads).buffered(concurrency.into()).try_collect().await?;
+    Ok((objects, schemas))
+}
 
 /// The schema of a table of these files, given each one's own.
 ///

@@ -18,13 +18,14 @@ use datafusion::error::Result;
 use datafusion::physical_expr::{LexOrdering, LexRequirement};
 use datafusion::physical_plan::ExecutionPlan;
 use fletch_codec::parquet::{KEY, Mode};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::FutureExt;
 use object_store::{ObjectMeta, ObjectStore};
 
 use super::files::{PlainFiles, fetch_embedded};
 use super::write::Embedding;
 use super::{ordinary, route, write};
 use crate::metadata::Metadata;
+use crate::schema::load_schemas;
 use crate::{FletchFormat, merge_schemas};
 
 /// The [`FileFormat`] of tables of plain, dual and compact Parquet files, in any mix.
@@ -128,13 +129,9 @@ impl FileFormat for FletchParquetFormat {
         store: &Arc<dyn ObjectStore>,
         objects: &[ObjectMeta],
     ) -> Result<SchemaRef> {
-        let mut objects: Vec<_> = objects.iter().collect();
-        objects.sort_by_key(|object| &object.location);
-        let loads: Vec<_> =
-            objects.iter().map(|object| self.file_schema(state, store, object).boxed()).collect();
-        let concurrency = state.config_options().execution.meta_fetch_concurrency;
-        let schemas: Vec<_> =
-            stream::iter(loads).buffered(concurrency.into()).try_collect().await?;
+        let (objects, schemas) =
+            load_schemas(state, objects, |object| self.file_schema(state, store, object).boxed())
+                .await?;
 
         // The files have metadata only if the options say not to skip it.
         let metadata = schemas.iter().map(|schema| {
