@@ -39,7 +39,7 @@ impl FletchScan {
         Some(&plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<Self>()?.0)
     }
 
-    /// DataFusion splits files by their size, but a row group is never shared between partitions.
+    /// DataFusion splits files by their size, but a table of one row group stays in one partition.
     fn is_one_row_group(&self) -> bool {
         let source = self.0.file_source.downcast_ref::<FletchSource>();
         let mut files = self.0.file_groups.iter().flat_map(|group| group.iter());
