@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileSource;
@@ -67,15 +67,17 @@ impl Partition {
     pub(super) async fn run(self, partition: usize, partitions: usize) -> Result<()> {
         // Fails if there is no GPU, even if no row would have gone there.
         self.runtime.run(|_| Ok(())).await?;
+        let files = self.fragment.scan.file_groups.iter().flat_map(|group| group.iter());
+        let table_bytes = files.map(PartitionedFile::effective_size).sum();
         for group in (partition..self.fragment.scan.file_groups.len()).step_by(partitions) {
             for file in self.fragment.scan.file_groups[group].iter() {
-                self.file(file).await?;
+                self.file(file, table_bytes).await?;
             }
         }
         Ok(())
     }
 
-    async fn file(&self, file: &PartitionedFile) -> Result<()> {
+    async fn file(&self, file: &PartitionedFile, table_bytes: u64) -> Result<()> {
         let (scan, object) = (&self.fragment.scan, &file.object_meta);
         let loader = Loader::open(&self.runtime, &self.context, scan, object, &self.scan).await?;
         let footer = &loader.metadata.footer;
@@ -93,10 +95,8 @@ impl Partition {
         let readers = loader.readers(&program.columns)?;
         // A table that cannot stay would only push out itself and others.
         let stored: u64 = readers.iter().map(|(_, reader)| reader.stored_bytes()).sum();
-        let files = scan.file_groups.iter().flat_map(|group| group.iter());
-        let table: u64 = files.map(PartitionedFile::effective_size).sum();
         let may_stay =
-            stored as f64 / object.size as f64 * table as f64 <= budget(&self.context) as f64;
+            stored as f64 / object.size as f64 * table_bytes as f64 <= budget(&self.context) as f64;
 
         let (mut work, mut work_rows, mut left) = (Vec::new(), 0, Vec::new());
         for row_groups in wanted.chunk_by(|a, b| a / SPAN == b / SPAN) {
@@ -180,7 +180,7 @@ impl Partition {
         let batch_rows = self.context.session_config().batch_size();
         for start in (0..results.num_rows()).step_by(batch_rows) {
             let rows = results.slice(start, batch_rows.min(results.num_rows() - start));
-            self.send(&program.finish(rows)?).await?;
+            self.send(program.finish(&rows)?, rows.num_rows()).await?;
         }
         Ok(Vec::new())
     }
@@ -192,16 +192,16 @@ impl Partition {
             let file = file.clone().with_extension(RowGroups(run[0]..run[0] + run.len()));
             let mut batches = self.fragment.on_cpu(file)?.execute(0, Arc::clone(&self.context))?;
             while let Some(rows) = batches.try_next().await? {
-                self.send(&rows).await?;
+                self.send(rows.columns().to_vec(), rows.num_rows()).await?;
             }
         }
         Ok(())
     }
 
-    async fn send(&self, rows: &RecordBatch) -> Result<()> {
-        self.output_rows.add(rows.num_rows());
+    async fn send(&self, columns: Vec<ArrayRef>, len: usize) -> Result<()> {
+        self.output_rows.add(len);
+        let rows = batch(&self.schema, columns, len)?;
         // Sending fails only if the stream has been dropped, which also aborts this task.
-        let rows = batch(&self.schema, rows.columns().to_vec(), rows.num_rows())?;
         drop(self.out.send(Ok(rows)).await);
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::reassign_expr_columns;
@@ -19,6 +19,7 @@ use super::lookups::{Lookup, Tables};
 use super::states::Aggregates;
 use super::translate::Translator;
 use crate::bind::{Binder, Expr, ROW_INDEX, columns_of};
+use crate::evaluate::batch;
 
 /// Some row groups of one span, each with its chunk in the columns.
 pub(super) struct Work {
@@ -148,24 +149,15 @@ impl Program {
             }
         };
         // Arrow may refuse what the CPU never has to build, such as one dictionary for all keys.
-        let options = RecordBatchOptions::new().with_row_count(Some(len));
-        let batch = |columns| {
-            RecordBatch::try_new_with_options(Arc::clone(&self.results), columns, &options)
-        };
-        Ok(columns.ok().and_then(|columns| batch(columns).ok()))
+        Ok(columns.and_then(|columns| batch(&self.results, columns, len)).ok())
     }
 
-    /// Turns some rows of the results into rows of the fragment.
-    pub(super) fn finish(&self, rows: RecordBatch) -> Result<RecordBatch> {
-        let Output::Rows(_, projection) = &self.output else { return Ok(rows) };
-        let columns =
-            projection.expr_iter().map(|expr| expr.evaluate(&rows)?.into_array(rows.num_rows()));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        let fields = columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
-        crate::evaluate::batch(
-            &Arc::new(Schema::new(Vec::from_iter(fields))),
-            columns,
-            rows.num_rows(),
-        )
+    /// Turns some rows of the results into the fragment's columns.
+    pub(super) fn finish(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let Output::Rows(_, projection) = &self.output else { return Ok(rows.columns().to_vec()) };
+        projection
+            .expr_iter()
+            .map(|expr| expr.evaluate(rows)?.into_array(rows.num_rows()))
+            .collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
@@ -17,6 +17,7 @@ use fletch_kernels::query::{Comparison, Kind};
 use super::Reason;
 use super::lookups::{Lookup, has_dictionary};
 use crate::bind::{Expr, columns_of};
+use crate::evaluate::batch;
 
 /// Larger expressions are left to the CPU. Folded projections can make them very large.
 const MAX_NODES: usize = 1000;
@@ -40,9 +41,7 @@ pub(super) fn constant(expr: &Expr) -> Option<ScalarValue> {
     if is_volatile(expr) || !columns_of([expr]).is_empty() {
         return None;
     }
-    let options = RecordBatchOptions::new().with_row_count(Some(1));
-    let row =
-        RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &options).ok()?;
+    let row = batch(&Arc::new(Schema::empty()), vec![], 1).ok()?;
     ScalarValue::try_from_array(&expr.evaluate(&row).ok()?.into_array(1).ok()?, 0).ok()
 }
 
