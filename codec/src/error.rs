@@ -15,7 +15,7 @@ pub enum ErrorKind {
     Io,
     /// The bytes are damaged, cut short, or not Fletch's.
     Corrupt,
-    /// The bytes are of a format version that this release does not know.
+    /// The file, or one column of it, needs a later release.
     Unsupported,
     /// The caller asked for something impossible, such as a row past the end.
     InvalidArgument,

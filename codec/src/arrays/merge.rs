@@ -102,12 +102,12 @@ impl Merger {
 
     /// Handles dictionaries of which one begins with the other, as when entries are only added.
     fn take_as_prefix(&mut self, values: &ArrayRef) -> bool {
-        let common = self.len.min(values.len());
         let is_prefix = match &self.pieces[..] {
             [] => true,
-            [only] => {
-                self.places.is_empty() && same(&only.slice(0, common), &values.slice(0, common))
-            }
+            [only] if self.places.is_empty() => match only.len() < values.len() {
+                true => starts_with(values, only),
+                false => starts_with(only, values),
+            },
             _ => false,
         };
         if is_prefix && values.len() >= self.len {
@@ -153,6 +153,11 @@ fn is_shared(a: &ArrayRef, b: &ArrayRef) -> bool {
 pub(crate) fn same(a: &ArrayRef, b: &ArrayRef) -> bool {
     // Arrow's equality overlooks the order of inner dictionaries, so it judges only flat arrays.
     is_shared(a, b) || (a.to_data().child_data().is_empty() && a.to_data() == b.to_data())
+}
+
+/// Whether `values` is known to begin with all of `start`.
+pub(crate) fn starts_with(values: &ArrayRef, start: &ArrayRef) -> bool {
+    start.len() <= values.len() && same(&values.slice(0, start.len()), start)
 }
 
 /// The bytes of each entry, unless the type is nested.

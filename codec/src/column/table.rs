@@ -113,15 +113,26 @@ fn get_or_try_init<T>(cell: &OnceLock<T>, init: impl FnOnce() -> Result<T>) -> R
 #[derive(Debug, Default)]
 pub(crate) struct Tables {
     count: u32,
-    /// The segments that are not yet in the file, in the order of their numbers.
-    pub(crate) fresh: Vec<Vec<u8>>,
+    /// The segments that are not yet in the file.
+    pub(crate) fresh: Vec<(TableId, Vec<u8>)>,
 }
 
 impl Tables {
     pub(crate) fn add(&mut self, table: Builder, rows: usize) -> TableId {
-        let (segment, needs) = table.finish(rows);
-        self.fresh.push(segment);
+        let number = self.reserve().number;
+        self.fill(number, table, rows)
+    }
+
+    /// A table that chunks can refer to before it is [filled](Self::fill).
+    pub(crate) fn reserve(&mut self) -> TableId {
         self.count += 1;
-        TableId { number: self.count - 1, needs }
+        TableId { number: self.count - 1, needs: BTreeSet::new() }
+    }
+
+    pub(crate) fn fill(&mut self, number: u32, table: Builder, rows: usize) -> TableId {
+        let (segment, needs) = table.finish(rows);
+        let id = TableId { number, needs };
+        self.fresh.push((id.clone(), segment));
+        id
     }
 }

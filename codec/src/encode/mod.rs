@@ -3,6 +3,7 @@
 //! A node's rows arrive as *pieces*: slices of the batches that make up the row group. What is
 //! written depends on their values, and not on where one piece ends and the next begins.
 
+mod dictionary;
 mod fixed;
 mod lossy;
 mod nested;
@@ -14,6 +15,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, Field};
 
+use dictionary::Entries;
 pub(crate) use fixed::stream_bytes;
 pub use fixed::suggest_scheme;
 use lossy::Lossy;
@@ -44,8 +46,8 @@ pub(crate) struct Encoded {
     pub(crate) chunk: Vec<u8>,
     /// The numbers of the tables that it needs.
     pub(crate) needs: BTreeSet<u32>,
-    /// The segments of the tables that it is the first to need.
-    pub(crate) tables: Vec<Vec<u8>>,
+    /// The tables that were written along with it.
+    pub(crate) tables: Vec<(TableId, Vec<u8>)>,
     /// The pieces as they decode, if an error bound has changed them.
     pub(crate) rounded: Option<Vec<ArrayRef>>,
 }
@@ -58,7 +60,7 @@ struct Memory {
     limbs: Vec<values::Memory>,
     strings: Option<Box<strings::Memory>>,
     /// The values of an Arrow dictionary.
-    dictionary: Option<(TableId, Vec<ArrayRef>)>,
+    entries: Option<Entries>,
     children: Vec<Memory>,
 }
 
@@ -139,6 +141,12 @@ impl ColumnEncoder {
         let tables = std::mem::take(&mut self.tables.fresh);
         Ok(Encoded { chunk, needs, tables, rounded: rounded.transpose()? })
     }
+
+    /// The tables that chunks refer to, and that have waited for more entries.
+    pub(crate) fn last_tables(&mut self) -> Result<Vec<(TableId, Vec<u8>)>> {
+        self.memory.close_tables(&mut self.tables)?;
+        Ok(std::mem::take(&mut self.tables.fresh))
+    }
 }
 
 /// The type itself or, for lists, that of their innermost items.
@@ -172,7 +180,7 @@ fn fits(encoding: Encoding, data_type: &DataType) -> bool {
 fn fits_somewhere(encoding: Encoding, data_type: &DataType) -> bool {
     match data_type {
         DataType::Dictionary(_, values) => {
-            nested::is_for_keys(encoding) || fits_somewhere(encoding, values)
+            dictionary::is_for_keys(encoding) || fits_somewhere(encoding, values)
         }
         _ => {
             fits(encoding, data_type)
@@ -204,6 +212,9 @@ impl Input<'_> {
             data_type if is_bytes(data_type) => leaf.strings(validity, memory, tables, out),
             data_type if data_type.primitive_width().is_some() => {
                 leaf.fixed(validity, memory, tables, out)
+            }
+            DataType::Dictionary(key, value) => {
+                self.dictionary(key, value, validity, memory, tables, out)
             }
             _ => self.nested(validity, memory, tables, out),
         }

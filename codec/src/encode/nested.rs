@@ -1,28 +1,18 @@
-//! Lists, structs, unions, run ends and dictionaries.
+//! Lists, structs, unions and run ends.
 
-use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{DataType, UnionMode};
 
-use super::fixed::fill_nulls;
 use super::{Input, Memory};
+use crate::Result;
 use crate::arrays::children::{child_fields, children, for_each_list, for_each_run};
-use crate::arrays::flat::value_bytes;
-use crate::arrays::merge::{Merger, same};
 use crate::column::mask::MaskDraft;
 use crate::column::table::Tables;
-use crate::limits::row_weight;
 use crate::segment::Builder;
 use crate::select::ints::{self, Setting};
 use crate::select::mask;
-use crate::tile::{TILE, Word, with_word};
-use crate::{Encoding, Error, Result};
-
-/// Whether forcing the encoding on an Arrow dictionary concerns its keys rather than its values.
-pub(super) fn is_for_keys(encoding: Encoding) -> bool {
-    matches!(encoding, Encoding::Dictionary | Encoding::Runs | Encoding::Sparse)
-}
+use crate::tile::TILE;
 
 impl Input<'_> {
     pub(super) fn nested(
@@ -35,9 +25,6 @@ impl Input<'_> {
         use DataType::*;
         let mut type_ids = Vec::<u8>::new();
         match self.data_type {
-            Dictionary(key, value) => {
-                return self.dictionary(key, value, validity, memory, tables, out);
-            }
             List(_) | LargeList(_) | ListView(_) | LargeListView(_) | Map(..) => {
                 let mut lengths = Vec::with_capacity(self.len());
                 for piece in self.pieces {
@@ -90,63 +77,5 @@ impl Input<'_> {
         let starts = mask::choose(starts.finish());
         starts.write(out);
         starts.write_ranks(out);
-    }
-
-    fn dictionary(
-        self,
-        key: &DataType,
-        value: &DataType,
-        validity: Option<&MaskDraft>,
-        memory: &mut Memory,
-        tables: &mut Tables,
-        out: &mut Builder,
-    ) -> Result<()> {
-        let (for_keys, for_values) = match self.wish.forced {
-            Some(forced) if is_for_keys(forced) => (Some(forced), None),
-            forced => (None, forced),
-        };
-        // The writer ends a row group before a batch whose dictionaries would not join.
-        let mut merger = Merger::new(key, false);
-        let remaps = self.pieces.iter().map(|piece| merger.add(piece.as_any_dictionary().values()));
-        let remaps: Vec<_> = remaps
-            .collect::<Option<_>>()
-            .ok_or_else(|| Error::invalid("dictionaries do not join"))?;
-        let values = merger.pieces();
-        let is_current = |known: &[ArrayRef]| {
-            known.len() == values.len() && known.iter().zip(values).all(|(a, b)| same(a, b))
-        };
-        let id = match memory.dictionary.take() {
-            Some((id, known)) if is_current(&known) => id,
-            _ => {
-                let (input, mut table) = (
-                    Input {
-                        data_type: value,
-                        pieces: values,
-                        wish: self.wish.forcing(for_values),
-                        ..self
-                    },
-                    Builder::default(),
-                );
-                memory.children.resize_with(1, Memory::default);
-                input.write(&mut memory.children[0], tables, &mut table)?;
-                tables.add(table, input.len())
-            }
-        };
-        out.put_table(&id);
-        memory.dictionary = Some((id, values.to_vec()));
-        with_word!(row_weight(key) as usize, K => {
-            let mut keys = Vec::<K>::with_capacity(self.len());
-            for (piece, remap) in self.pieces.iter().zip(remaps) {
-                let start = keys.len();
-                keys.extend_from_slice(bytemuck::cast_slice(&value_bytes(piece.as_any_dictionary().keys())));
-                if remap.moves() {
-                    keys[start..].iter_mut().for_each(|key| *key = K::truncate(remap.apply(key.widen() as usize) as u128));
-                }
-            }
-            fill_nulls(&mut keys, validity);
-            let setting = Setting::unsigned(validity, self.wish.forcing(for_keys));
-            ints::choose(keys.into(), setting, &mut memory.habit).write(out);
-        });
-        Ok(())
     }
 }

@@ -30,6 +30,8 @@ struct Places {
     footer: Footer,
     field: FieldRef,
     error_bound: Option<f64>,
+    /// Those of a later release that the chunks need.
+    features: Vec<String>,
     origin: Arc<Origin>,
     tables: Vec<Range<u64>>,
     /// Each chunk's place, and which of `needs` are its own.
@@ -41,29 +43,41 @@ struct Places {
 /// Turns a place into a checked segment.
 pub(crate) type Load<'a> = dyn FnMut(Range<u64>) -> Result<Segment> + 'a;
 
+fn get_place(cursor: &mut Cursor) -> Result<Range<u64>> {
+    let (start, len) = (cursor.get::<u64>()?, cursor.get::<u32>()?);
+    Ok(start..start.saturating_add(len.into()))
+}
+
+/// Places must rise, so that no bytes can be made to count twice.
+fn check_places<'a>(
+    places: impl IntoIterator<Item = &'a Range<u64>>,
+    footer: &Footer,
+) -> Result<()> {
+    let mut reached = ALIGNMENT as u64;
+    for place in places {
+        let is_sound = place.start >= reached && place.start.is_multiple_of(ALIGNMENT as u64);
+        ensure!(
+            is_sound && place.end <= footer.offset(),
+            "a chunk lies outside its place in the file"
+        );
+        reached = place.end;
+    }
+    Ok(())
+}
+
 impl ColumnReader {
     pub(super) fn new(
         footer: &Footer,
         field: Field,
         record: &[u8],
         error_bound: Option<f64>,
+        features: Vec<String>,
     ) -> Result<Self> {
-        // Places rise, so no bytes can be made to count twice.
-        let next_place = |cursor: &mut Cursor, reached: &mut u64| {
-            let (start, len) = (cursor.get::<u64>()?, u64::from(cursor.get::<u32>()?));
-            let is_sound = start >= *reached && start.is_multiple_of(ALIGNMENT as u64);
-            *reached = start.saturating_add(len);
-            ensure!(
-                is_sound && *reached <= footer.offset(),
-                "a chunk lies outside its place in the file"
-            );
-            Ok(start..*reached)
-        };
-        let (mut cursor, mut reached) = (Cursor(record), ALIGNMENT as u64);
-        let tables: Vec<_> = cursor.list(|cursor| next_place(cursor, &mut reached))?;
-        let (mut chunks, mut needs, mut reached) = (Vec::new(), Vec::new(), ALIGNMENT as u64);
+        let mut cursor = Cursor(record);
+        let tables: Vec<_> = cursor.list(get_place)?;
+        let (mut chunks, mut needs) = (Vec::new(), Vec::new());
         for _ in footer.row_groups() {
-            let (place, first) = (next_place(&mut cursor, &mut reached)?, needs.len());
+            let (place, first) = (get_place(&mut cursor)?, needs.len());
             for _ in 0..cursor.count()? {
                 let table = cursor.get::<u32>()?;
                 ensure!(
@@ -74,11 +88,16 @@ impl ColumnReader {
             }
             chunks.push((place, first..needs.len()));
         }
+        let mut sorted = tables.clone();
+        sorted.sort_unstable_by_key(|place| place.start);
+        check_places(&sorted, footer)?;
+        check_places(chunks.iter().map(|(place, _)| place), footer)?;
         let origin = Arc::new(Origin { file: footer.shared_name(), column: field.name().clone() });
         let places = Places {
             footer: footer.clone(),
             field: field.into(),
             error_bound,
+            features,
             origin,
             tables,
             chunks,
@@ -137,6 +156,8 @@ impl ColumnReader {
     }
 
     /// Opens a chunk and checks its pages. `fetch` is called with some of [`ranges`](Self::ranges).
+    ///
+    /// Fails with [`Unsupported`](crate::ErrorKind::Unsupported) if the column needs a later release.
     pub fn open(
         &mut self,
         row_group: usize,
@@ -152,6 +173,11 @@ impl ColumnReader {
     pub(crate) fn open_with(&mut self, row_group: usize, load: &mut Load) -> Result<Chunk> {
         let places = &*self.places;
         let mut open = || {
+            if let Some(feature) = places.features.first() {
+                return Err(Error::unsupported(format_args!(
+                    "it needs {feature:?}, which only a later release of Fletch can read"
+                )));
+            }
             let rows = places.footer.row_groups().get(row_group);
             let rows = *rows
                 .ok_or_else(|| Error::invalid(format_args!("there is no row group {row_group}")))?;

@@ -180,7 +180,18 @@ impl Encoder {
         Ok(())
     }
 
-    /// The footer and the trailer, to stand at `offset`. The stripe must have been written.
+    /// Adds to the stripe the tables that have waited for more entries. No rows may follow.
+    pub(crate) fn end_tables(&mut self) -> Result<()> {
+        for (index, (position, encoder)) in self.columns.iter_mut().enumerate() {
+            let name = self.schema.field(*position).name();
+            self.stripe
+                .add_tables(index, encoder.last_tables().map_err(|error| error.in_column(name))?);
+        }
+        Ok(())
+    }
+
+    /// The footer and the trailer, to stand at `offset`. The tables must have been ended, and the
+    /// stripe written.
     pub(crate) fn ending(&mut self, offset: u64) -> Result<Vec<u8>> {
         let footer = &mut self.stripe.footer;
         for (column, (_, encoder)) in footer.columns.iter_mut().zip(&self.columns) {

@@ -183,18 +183,23 @@ impl Footer {
     pub fn column(&self, index: usize) -> Result<ColumnReader> {
         let field = self.field(index)?;
         let name = field.name().clone();
-        let reader = self
-            .record(Section::Places, index)
-            .and_then(|places| ColumnReader::new(self, field, &places, self.error_bound(index)?));
+        let reader = self.record(Section::Places, index).and_then(|places| {
+            ColumnReader::new(self, field, &places, self.error_bound(index)?, self.features(index)?)
+        });
         reader.map_err(|error| error.in_file(self.name()).in_column(&name))
     }
 
     fn error_bound(&self, index: usize) -> Result<Option<f64>> {
-        if self.0.sections[Section::ErrorBounds as usize - 1].is_empty() {
-            return Ok(None);
-        }
-        let record = self.record(Section::ErrorBounds, index)?;
-        (!record.is_empty()).then(|| Cursor(&record).get()).transpose()
+        let record = self.optional_record(Section::ErrorBounds, index)?;
+        record.map(|record| Cursor(&record).get()).transpose()
+    }
+
+    /// The additions to the format that a column's chunks need. This release knows none.
+    pub(crate) fn features(&self, index: usize) -> Result<Vec<String>> {
+        let Some(record) = self.optional_record(Section::Features, index)? else {
+            return Ok(Vec::new());
+        };
+        Cursor(&record).list(|cursor| cursor.string().map(String::from))
     }
 
     /// A column's null counts and bounds.
@@ -342,6 +347,14 @@ impl Footer {
 
     fn section(&self, section: Section) -> Result<Span<'_>> {
         self.0.segment.read(self.0.sections[section as usize - 1].clone())
+    }
+
+    /// `None` if the record is empty, or the whole section.
+    fn optional_record(&self, section: Section, index: usize) -> Result<Option<Span<'_>>> {
+        if self.0.sections[section as usize - 1].is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(self.record(section, index)?).filter(|record| !record.is_empty()))
     }
 
     /// One column's part of a section.

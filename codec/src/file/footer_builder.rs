@@ -9,7 +9,7 @@ use super::schema::{check_type, put_field, put_metadata};
 use super::statistics::Summary;
 use super::{MAGIC, SECTIONS, Section, VERSION};
 use crate::limits::MAX_FOOTER_BYTES;
-use crate::segment::{ALIGNMENT, Put, assemble};
+use crate::segment::{ALIGNMENT, Put, TableId, assemble};
 use crate::{Error, Result};
 
 /// The bytes with which a file, or a compressed column, starts.
@@ -28,23 +28,28 @@ pub(super) struct FooterBuilder {
 
 #[derive(Debug, Default, Clone)]
 pub(super) struct ColumnRecords {
-    table_count: usize,
-    tables: Vec<u8>,
-    chunks: Vec<u8>,
+    /// In the order in which they were written.
+    tables: Vec<(Range<u64>, TableId)>,
+    /// Each with the tables that it was known to need when it was written.
+    chunks: Vec<(Range<u64>, Box<[u32]>)>,
+    /// What those two take in the footer, at least.
+    places_bytes: usize,
     statistics: Vec<u8>,
     zones: Vec<u8>,
     pub(super) error_bound: Option<f64>,
 }
 
-fn put_place(place: Range<u64>, out: &mut Vec<u8>) {
+const PLACE_BYTES: usize = 12;
+
+fn put_place(place: &Range<u64>, out: &mut Vec<u8>) {
     out.put(place.start);
     out.put((place.end - place.start) as u32);
 }
 
 impl ColumnRecords {
-    pub(super) fn add_table(&mut self, place: Range<u64>) {
-        self.table_count += 1;
-        put_place(place, &mut self.tables);
+    pub(super) fn add_table(&mut self, place: Range<u64>, id: TableId) {
+        self.places_bytes += PLACE_BYTES;
+        self.tables.push((place, id));
     }
 
     pub(super) fn add_chunk(
@@ -53,10 +58,24 @@ impl ColumnRecords {
         needs: &BTreeSet<u32>,
         summary: &Summary,
     ) {
-        put_place(place, &mut self.chunks);
-        self.chunks.put_count(needs.len());
-        needs.iter().for_each(|&table| self.chunks.put(table));
+        self.places_bytes += PLACE_BYTES + 4 + 4 * needs.len();
+        self.chunks.push((place, needs.iter().copied().collect()));
         summary.write(&mut self.statistics);
+    }
+
+    fn put_places(&self, out: &mut Vec<u8>) {
+        let mut tables = Vec::from_iter(&self.tables);
+        tables.sort_unstable_by_key(|(_, id)| id.number);
+        out.put_count(tables.len());
+        tables.iter().for_each(|(place, _)| put_place(place, out));
+        for (place, known) in &self.chunks {
+            // A table that was written after the chunk may need others in turn.
+            let further = known.iter().flat_map(|&table| &tables[table as usize].1.needs);
+            let needs = BTreeSet::from_iter(known.iter().chain(further));
+            put_place(place, out);
+            out.put_count(needs.len());
+            needs.into_iter().for_each(|&table| out.put(table));
+        }
     }
 
     /// Row groups must be added in order. Those without zones take no room.
@@ -79,7 +98,7 @@ impl FooterBuilder {
     /// Fails as soon as the row groups' records alone are past the limit.
     pub(super) fn check_size(&self) -> Result<()> {
         let size = |column: &ColumnRecords| {
-            column.tables.len() + column.chunks.len() + column.statistics.len() + column.zones.len()
+            column.places_bytes + column.statistics.len() + column.zones.len()
         };
         check_size(self.columns.iter().map(size).sum())
     }
@@ -87,7 +106,7 @@ impl FooterBuilder {
     /// The footer and the trailer, for a file of `offset` bytes so far.
     pub(super) fn finish(&self, schema: &Schema, offset: u64) -> Result<Vec<u8>> {
         let mut sections: [Vec<u8>; SECTIONS] = Default::default();
-        let [shape, metadata, names, fields, places, statistics, zones, error_bounds] =
+        let [shape, metadata, names, fields, places, statistics, zones, error_bounds, _features] =
             &mut sections;
         shape.put(offset);
         shape.put_count(self.columns.len());
@@ -96,11 +115,7 @@ impl FooterBuilder {
         put_metadata(schema.metadata(), metadata);
         *names = list(schema.fields(), |field, out| out.extend(field.name().as_bytes()));
         *fields = list(schema.fields(), |field, out| put_field(field, out));
-        *places = list(&self.columns, |column, out| {
-            out.put_count(column.table_count);
-            out.extend(&column.tables);
-            out.extend(&column.chunks);
-        });
+        *places = list(&self.columns, ColumnRecords::put_places);
         *statistics = list(&self.columns, |column, out| out.extend(&column.statistics));
         *zones = list(&self.columns, |column, out| out.extend(&column.zones));
 
@@ -111,8 +126,9 @@ impl FooterBuilder {
         }
 
         let mut payload = Vec::new();
-        payload.put_count(SECTIONS);
-        for (tag, section) in (Section::Shape as u32..).zip(&sections) {
+        let tagged = (Section::Shape as u32..).zip(&sections).filter(|(_, own)| !own.is_empty());
+        payload.put_count(tagged.clone().count());
+        for (tag, section) in tagged {
             payload.put(tag);
             payload.put_count(section.len());
         }

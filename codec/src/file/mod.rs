@@ -52,6 +52,7 @@ enum Section {
     Statistics,
     Zones,
     ErrorBounds,
+    Features,
 }
 
-const SECTIONS: usize = Section::ErrorBounds as usize;
+const SECTIONS: usize = Section::Features as usize;

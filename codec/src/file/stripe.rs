@@ -9,6 +9,7 @@ use super::footer_builder::FooterBuilder;
 use super::statistics::Summary;
 use crate::Result;
 use crate::encode::Encoded;
+use crate::segment::TableId;
 
 /// A stripe ends with the row group that brings it to this size.
 const STRIPE_BYTES: usize = 32 << 20;
@@ -17,22 +18,15 @@ const STRIPE_BYTES: usize = 32 << 20;
 #[derive(Debug)]
 pub(crate) struct Stripe {
     pub(super) footer: FooterBuilder,
-    columns: Vec<Vec<Held>>,
+    /// Each column's segments.
+    columns: Vec<Vec<(Held, Vec<u8>)>>,
     pub(crate) bytes: usize,
 }
 
 #[derive(Debug)]
-struct Held {
-    tables: Vec<Vec<u8>>,
-    chunk: Vec<u8>,
-    needs: BTreeSet<u32>,
-    summary: Summary,
-}
-
-impl Held {
-    fn len(&self) -> usize {
-        self.chunk.len() + self.tables.iter().map(Vec::len).sum::<usize>()
-    }
+enum Held {
+    Table(TableId),
+    Chunk(BTreeSet<u32>, Summary),
 }
 
 impl Stripe {
@@ -51,9 +45,17 @@ impl Stripe {
     ) {
         self.footer.columns[column].add_zones(self.footer.row_groups.len(), zones);
         let Encoded { tables, chunk, needs, .. } = encoded;
-        let held = Held { tables, chunk, needs, summary };
-        self.bytes += held.len();
-        self.columns[column].push(held);
+        self.add_tables(column, tables);
+        self.hold(column, Held::Chunk(needs, summary), chunk);
+    }
+
+    pub(super) fn add_tables(&mut self, column: usize, tables: Vec<(TableId, Vec<u8>)>) {
+        tables.into_iter().for_each(|(id, segment)| self.hold(column, Held::Table(id), segment));
+    }
+
+    fn hold(&mut self, column: usize, held: Held, segment: Vec<u8>) {
+        self.bytes += segment.len();
+        self.columns[column].push((held, segment));
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -61,7 +63,7 @@ impl Stripe {
     }
 
     pub(crate) fn column_bytes(&self, column: usize) -> usize {
-        self.columns[column].iter().map(Held::len).sum()
+        self.columns[column].iter().map(|(_, segment)| segment.len()).sum()
     }
 
     /// Writes every column to `out`, which stands at `offset` in the file. Returns where they end.
@@ -80,16 +82,15 @@ impl Stripe {
         out: &mut dyn Write,
     ) -> Result<u64> {
         self.bytes -= self.column_bytes(column);
-        let mut append = |bytes: &[u8]| {
-            offset += bytes.len() as u64;
-            out.write_all(bytes).map(|()| offset - bytes.len() as u64..offset)
-        };
         let records = &mut self.footer.columns[column];
-        for held in self.columns[column].drain(..) {
-            for table in &held.tables {
-                records.add_table(append(table)?);
+        for (held, segment) in self.columns[column].drain(..) {
+            out.write_all(&segment)?;
+            let place = offset..offset + segment.len() as u64;
+            offset = place.end;
+            match held {
+                Held::Table(id) => records.add_table(place, id),
+                Held::Chunk(needs, summary) => records.add_chunk(place, &needs, &summary),
             }
-            records.add_chunk(append(&held.chunk)?, &held.needs, &held.summary);
         }
         Ok(offset)
     }

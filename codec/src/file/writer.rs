@@ -76,6 +76,7 @@ impl<W: Write> Writer<W> {
         self.guarded(|writer| {
             writer.encoder.keep_dictionaries()?;
             writer.encoder.end_group()?;
+            writer.encoder.end_tables()?;
             writer.write_stripe()?;
             writer.out.write_all(&writer.encoder.ending(writer.written)?)?;
             Ok(writer.out.flush()?)

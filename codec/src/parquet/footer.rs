@@ -39,7 +39,8 @@ impl ParquetFooter {
 
     /// `embedded` holds the bytes of [`embedded_range`](Self::embedded_range). `name` is for errors.
     ///
-    /// A dual file whose chunks cannot be trusted counts as plain. Such a compact file is refused.
+    /// A dual file counts as plain if its chunks cannot be trusted, or need a later release. A compact
+    /// file whose chunks cannot be trusted is refused.
     pub fn try_new(
         name: &str,
         metadata: Arc<ParquetMetaData>,
@@ -80,6 +81,11 @@ impl ParquetFooter {
     fn with_embedded(&self, name: &str, entry: &Entry, bytes: Bytes) -> Result<Self> {
         let footer = Footer::from_tail(name, bytes, entry.place.end)?;
         let own = footer.schema()?;
+        if entry.mode == Mode::Dual {
+            for index in 0..footer.num_columns() {
+                ensure!(footer.features(index)?.is_empty(), "the chunks need a later release");
+            }
+        }
         let names: HashSet<_> = own.fields().iter().map(|field| field.name()).collect();
         let mut fields = self.schema.fields().to_vec();
         let positions: Vec<_> =
@@ -139,7 +145,7 @@ impl ParquetFooter {
         self.mode
     }
 
-    /// Whether the file has Fletch's entry, but not the chunks that the entry was written for.
+    /// Whether the file has Fletch's entry, but no chunks that can be used with it.
     pub fn is_rewritten(&self) -> bool {
         self.embedded.is_none() && entry::text(self.metadata()).is_some()
     }

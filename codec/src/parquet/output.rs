@@ -99,8 +99,10 @@ impl<W: Write + Send> Output<W> {
         self.write_between(stripe)
     }
 
-    /// Writes Fletch's footer, and the entry that leads to it.
+    /// Writes the last tables, Fletch's footer, and the entry that leads to it.
     pub(super) fn end_embedding(&mut self, encoder: &mut Encoder) -> Result<()> {
+        encoder.end_tables()?;
+        self.write_between(&mut encoder.stripe)?;
         let start = self.align()?;
         self.write_all(&encoder.ending(start)?)?;
         let entry = Entry {

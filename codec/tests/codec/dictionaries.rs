@@ -5,14 +5,15 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int8Type;
 use arrow_array::{
-    Array, ArrayRef, DictionaryArray, Int8Array, ListArray, RecordBatch, StringArray,
+    Array, ArrayRef, DictionaryArray, Int8Array, Int32Array, ListArray, RecordBatch, StringArray,
+    StructArray,
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, Schema};
 use fletch_codec::{CompressedColumn, ErrorKind, WriteOptions};
 
 use crate::model::rows;
-use crate::{open, read_all, write};
+use crate::{batch_of, open, read_all, write};
 
 fn batch<S: AsRef<str>>(ordered: bool, entries: &[S], keys: &[i8]) -> RecordBatch {
     let field = Field::new_dictionary("size", DataType::Int8, DataType::Utf8, true)
@@ -105,4 +106,50 @@ fn taking_lists_of_a_dictionary_that_uses_all_its_keys() {
     let lists = ListArray::new(field, offsets, items.column(0).clone(), None);
     let taken = CompressedColumn::encode(&lists, None).unwrap().take(&[1, 0]).unwrap();
     assert!(rows(&taken).iter().eq(rows(&lists).iter().rev()));
+}
+
+/// Each row group of 100 rows brings 100 entries more, but for a fresh start at `restart`.
+pub(crate) fn growing(groups: usize, restart: usize) -> Vec<RecordBatch> {
+    let name = |entry: usize| format!("the entry that is called {}", entry * 7919 % 100_003);
+    let entries = StringArray::from_iter_values((0..100 * groups).map(name));
+    let group = |group: usize| {
+        let first = if group < restart { 0 } else { 100 * restart };
+        let len = 100 * (group + 1) - first;
+        let keys =
+            Int32Array::from_iter_values((0..100).map(|row| (len - 1 - row * len / 100) as i32));
+        let array: ArrayRef =
+            Arc::new(DictionaryArray::new(keys, Arc::new(entries.slice(first, len))));
+        // Beside it, the same column writes tables that do not wait.
+        let labels: ArrayRef =
+            Arc::new(StringArray::from_iter_values((0..100).map(|row| name(3 * group + row % 3))));
+        let both = RecordBatch::try_from_iter([("growing", array), ("labels", labels)]).unwrap();
+        batch_of(Arc::new(StructArray::from(both)))
+    };
+    (0..groups).map(group).collect()
+}
+
+#[test]
+fn a_growing_dictionary_takes_linear_room() {
+    let options = WriteOptions::default().with_row_group_rows(100);
+    let batches = growing(200, usize::MAX);
+    let (all, last) = (write(&batches, options.clone()), write(&batches[199..], options));
+    assert!(all.len() < 7 * last.len(), "{} bytes, and {} for the last", all.len(), last.len());
+}
+
+#[test]
+fn a_growing_dictionary_keeps_its_keys_and_gains_at_most_half() {
+    let batches = growing(40, 25);
+    let reader = open(write(&batches, WriteOptions::default().with_row_group_rows(100)));
+    reader.verify().unwrap();
+    let (read, mut longer) = (read_all(&reader), 0);
+    assert_eq!(read, batches);
+    for (found, given) in read.iter().zip(&batches) {
+        let [found, given] =
+            [found, given].map(|batch| batch.column(0).as_struct().column(0).as_any_dictionary());
+        let len = given.values().len();
+        assert_eq!((found.keys(), &found.values().slice(0, len)), (given.keys(), given.values()));
+        assert!(found.values().len() <= len + len / 2);
+        longer += usize::from(found.values().len() > len);
+    }
+    assert!(longer > 20);
 }

@@ -7,6 +7,7 @@ mod dictionaries;
 mod encodings;
 mod error_bounds;
 mod generate;
+mod later;
 mod limits;
 mod model;
 #[cfg(feature = "parquet")]

@@ -6,7 +6,7 @@ use std::fs::File;
 use anyhow::{Result, bail};
 use fletch_codec::layout::{Body, Node};
 use fletch_codec::parquet::{Mode, ParquetReader};
-use fletch_codec::{Footer, Reader, Source};
+use fletch_codec::{ErrorKind, Footer, Reader, Source};
 use serde::Serialize;
 
 use super::tree::Tree;
@@ -56,7 +56,9 @@ impl Summary {
             Format::Parquet => {
                 let reader = ParquetReader::open(&file.path)?;
                 if reader.is_rewritten() {
-                    warn!("{file}: another program has rewritten it, so it is plain Parquet now");
+                    warn!(
+                        "{file}: it reads as plain Parquet, since another program has rewritten it or it needs a later release"
+                    );
                 }
                 let format = match reader.mode() {
                     Mode::Plain => "parquet".to_owned(),
@@ -80,7 +82,13 @@ fn chunks(source: &File, footer: &Footer, index: usize) -> Result<Column> {
     let mut reader = footer.column(index)?;
     let (mut column, mut tree) = (Column::default(), Tree::default());
     for row_group in 0..footer.row_groups().len() {
-        let chunk = reader.open(row_group, |range| source.read(range))?;
+        let chunk = match reader.open(row_group, |range| source.read(range)) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                warn!("{error}");
+                break;
+            }
+            chunk => chunk?,
+        };
         column.encodings.extend(chunk.encodings());
         column.decoded_bytes += arrow_bytes(&chunk.decode()?)? as u64;
         column.values += leaf_values(chunk.node());

@@ -219,3 +219,25 @@ fn nothing_is_written_after_a_failure() {
         assert!(writer.close().unwrap_err().to_string().contains("an earlier write failed"));
     }
 }
+
+#[test]
+fn a_growing_dictionary_ends_after_the_last_row_group() {
+    let batches = crate::dictionaries::growing(14, usize::MAX);
+    for mode in [Mode::Dual, Mode::Compact] {
+        let mut writer = ParquetWriter::try_new_with_options(
+            Vec::new(),
+            batches[0].schema(),
+            None,
+            options(mode),
+        )
+        .unwrap();
+        for batch in &batches {
+            writer.write(batch).unwrap();
+            writer.flush().unwrap();
+        }
+        let reader = open(&writer.into_inner().unwrap().into());
+        reader.verify().unwrap();
+        assert_eq!(reader.mode(), mode);
+        assert_eq!(Vec::from_iter(reader.batches(100).unwrap().map(Result::unwrap)), batches);
+    }
+}
