@@ -97,22 +97,44 @@ FLETCH_FN T flat_chunk_value(const ValuesChunk& chunk, u32 row, Fault& fault) {
 // What a kernel is compiled to handle. Leaving out what a column does not use saves registers.
 enum Feature : u32 { SPREADS = 1, MAPS = 2, ALL_FEATURES = 3 };
 
+// Turns the steps of a tile's integers into values, in order, with a whole warp.
+template <class T, class Code>
+class Mapper {
+ public:
+  FLETCH_FN Mapper(const ValuesChunk& chunk, u32 map, u32 tile, u32 len, Fault& fault)
+      : chunk_(chunk), map_(map), len_(len) {
+    patched_ = sizeof(Code) == sizeof(T) && (sizeof(T) == 4 || sizeof(T) == 8) && map >= ALP &&
+               chunk.patches.count;
+    if (patched_) patches_.open(chunk.patches, T(1), tile, len, fault);
+  }
+
+  // `scratch` is shared memory for one step.
+  template <int V>
+  FLETCH_FN void apply(u32 base, const Step<Code, V>& codes, Step<T, V>& step, T* scratch,
+                       Fault& fault) {
+    const auto present = [&](int k) { return base + Step<T, V>::place(k) < len_; };
+    apply_map(chunk_, map_, codes.x, step.x, present, fault);
+    if (patched_) patches_.apply(base, step, scratch, fault);
+  }
+
+ private:
+  const ValuesChunk& chunk_;
+  const u32 map_, len_;
+  bool patched_;
+  PatchCursor<T> patches_;
+};
+
 template <class T, class Code, int V, u32 FEATURES, class Shared, class F>
 FLETCH_FN void walk_tile(const ValuesChunk& chunk, u32 map, u32 tile, u32 len, Shared& scratch,
                          Fault& fault, F visit) {
-  using S = Step<T, V>;
   IntsCursor<Code, V, (FEATURES & SPREADS) != 0> ints(chunk.ints, tile, len, scratch, fault);
-  const bool patched = sizeof(Code) == sizeof(T) && (sizeof(T) == 4 || sizeof(T) == 8) &&
-                       map >= ALP && chunk.patches.count;
-  PatchCursor<T> patches;
-  if (patched) patches.open(chunk.patches, T(1), tile, len, fault);
+  Mapper<T, Code> mapper(chunk, map, tile, len, fault);
 #pragma unroll 1
-  for (u32 base = 0; base < len; base += S::LEN) {
+  for (u32 base = 0; base < len; base += Step<T, V>::LEN) {
     Step<Code, V> codes;
     ints.read(base, codes, scratch, fault);
-    S step;
-    apply_map(chunk, map, codes.x, step.x, [&](int k) { return base + S::place(k) < len; }, fault);
-    if (patched) patches.apply(base, step, scratch.template step<T>(), fault);
+    Step<T, V> step;
+    mapper.apply(base, codes, step, scratch.template step<T>(), fault);
     visit(base, step);
   }
 }

@@ -49,37 +49,10 @@ class PackedInput {
   u32 words_[HELD ? WIDTH + 1 : 1];
 };
 
+// A thread's lane of integers in any encoding. This is most of a general kernel's code, and of the
+// time that it takes to compile, so all inputs share one copy for each size.
 template <class T>
-FLETCH_CALLED Fault decode_lane(const ValuesChunk& chunk, Tile tile, void* scratch, T* lane) {
-  Fault fault = NO_FAULT;
-  const auto keep = [&](u32 base, const Step<T, 1>& step) {
-#pragma unroll
-    for (int k = 0; k < Step<T, 1>::HELD; k++) lane[base / LANES + k] = step.x[k];
-  };
-  detail::for_each_widened_step<T, 1>(chunk, tile.number, tile.len,
-                                      *static_cast<Scratch<sizeof(T), 1, true>*>(scratch), fault,
-                                      keep);
-  return fault;
-}
-
-// Values in any encoding. The lane is kept in the thread's local memory.
-template <class T>
-class AnyInput {
- public:
-  template <class R>
-  FLETCH_FN AnyInput(const Source& source, Tile tile, R& reader) {
-    const ValuesChunk& chunk = *static_cast<const ValuesChunk*>(source.chunk);
-    if (const Fault fault = decode_lane(chunk, tile, &reader.scratch, lane_)) reader.fault = fault;
-  }
-
-  FLETCH_FN T at(u32 row) const { return lane_[row]; }
-
- private:
-  T lane_[LANES];
-};
-
-template <class T>
-FLETCH_CALLED Fault decode_codes(const Ints& ints, Tile tile, void* shared, T* lane) {
+FLETCH_CALLED Fault decode_lane(const Ints& ints, Tile tile, void* shared, T* lane) {
   auto& scratch = *static_cast<Scratch<sizeof(T), 1, true>*>(shared);
   Fault fault = NO_FAULT;
   IntsCursor<T, 1, true> cursor(ints, tile.number, tile.len, scratch, fault);
@@ -93,14 +66,57 @@ FLETCH_CALLED Fault decode_codes(const Ints& ints, Tile tile, void* shared, T* l
   return fault;
 }
 
-// The same for a dictionary's codes.
+// Takes a lane of integers through the chunk's map and its patches. `codes` may be `lane` itself.
+template <class T, class Code>
+FLETCH_FN void map_lane(const ValuesChunk& chunk, u32 map, Tile tile, T* scratch, const Code* codes,
+                        T* lane, Fault& fault) {
+  Mapper<T, Code> mapper(chunk, map, tile.number, tile.len, fault);
+#pragma unroll 1
+  for (u32 base = 0; base < tile.len; base += Step<T, 1>::LEN) {
+    Step<Code, 1> from;
+    Step<T, 1> to;
+#pragma unroll
+    for (int k = 0; k < Step<T, 1>::HELD; k++) from.x[k] = codes[base / LANES + k];
+    mapper.apply(base, from, to, scratch, fault);
+#pragma unroll
+    for (int k = 0; k < Step<T, 1>::HELD; k++) lane[base / LANES + k] = to.x[k];
+  }
+}
+
+// A lane of values in any encoding.
 template <class T>
-class AnyCodes {
+FLETCH_CALLED Fault decode_lane(const ValuesChunk& chunk, Tile tile, void* shared, T* lane) {
+  if constexpr (sizeof(T) == 16) {
+    if (chunk.stored == 8) {
+      u64 narrow[LANES];
+      const Fault fault = decode_lane(chunk, tile, shared, narrow);
+#pragma unroll 4
+      for (u32 row = 0; row < LANES; row++) lane[row] = i64(narrow[row]);
+      return fault;
+    }
+  }
+  const u32 map = chunk.map;
+  T* scratch = static_cast<T*>(shared);
+  if (sizeof(T) != 4 && map == DICTIONARY) {
+    u32 codes[LANES];
+    Fault fault = decode_lane(chunk.ints, tile, shared, codes);
+    map_lane(chunk, DICTIONARY, tile, scratch, codes, lane, fault);
+    return fault;
+  }
+  Fault fault = decode_lane(chunk.ints, tile, shared, lane);
+  if (map != NO_MAP) map_lane(chunk, map, tile, scratch, lane, lane, fault);
+  return fault;
+}
+
+// A `ValuesChunk`, or the `Ints` of a dictionary's codes, in any encoding. The lane is kept in the
+// thread's local memory.
+template <class T, class Chunk>
+class AnyInput {
  public:
   template <class R>
-  FLETCH_FN AnyCodes(const Source& source, Tile tile, R& reader) {
-    const Ints& ints = *static_cast<const Ints*>(source.chunk);
-    if (const Fault fault = decode_codes(ints, tile, &reader.scratch, lane_)) reader.fault = fault;
+  FLETCH_FN AnyInput(const Source& source, Tile tile, R& reader) {
+    const Chunk& chunk = *static_cast<const Chunk*>(source.chunk);
+    if (const Fault fault = decode_lane(chunk, tile, &reader.scratch, lane_)) reader.fault = fault;
   }
 
   FLETCH_FN T at(u32 row) const { return lane_[row]; }

@@ -139,8 +139,8 @@ fn readers(inputs: &[(Input, Shape)], held: bool) -> String {
             (Reads::Values, None) if bits == 0 => {
                 Some(("MaskInput".into(), format!("{own}.chunk")))
             }
-            (Reads::Values, None) => Some((format!("AnyInput<u{bits}>"), own.clone())),
-            (Reads::Codes(_), None) => Some((format!("AnyCodes<u{bits}>"), own.clone())),
+            (Reads::Values, None) => Some((format!("AnyInput<u{bits}, ValuesChunk>"), own.clone())),
+            (Reads::Codes(_), None) => Some((format!("AnyInput<u{bits}, Ints>"), own.clone())),
         };
         if let Some((reader, source)) = reader {
             writeln!(out, "    const {reader} in{n}({source}, tile, reader);").expect("it is text");
