@@ -1,10 +1,12 @@
 //! A benchmark derived from TPC-H: the same queries through DataFusion, on several formats.
 
 mod answers;
+mod chart;
 mod distant;
 mod format;
 mod gpu;
 mod gpu_sql;
+mod page;
 mod queries;
 mod report;
 mod run;
@@ -22,6 +24,7 @@ use fletch_codec::Profile;
 use fletch_kernels::Gpu;
 
 use format::Format;
+use page::Page;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -65,6 +68,9 @@ struct Args {
     /// Print each query's plan on each format, with its metrics, to standard error
     #[arg(long)]
     explain: bool,
+    /// Also write a self-contained page with charts. A name that ends in .svg gets just the overview
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     /// Print one JSON document instead of tables
     #[arg(long)]
     json: bool,
@@ -112,6 +118,7 @@ fn benchmark(mut args: Args) -> Result<bool> {
     let temporary = tempfile::tempdir()?;
     let dir = args.dir.as_deref().unwrap_or(temporary.path());
     std::fs::create_dir_all(dir).with_context(|| dir.display().to_string())?;
+    let page = args.report.as_deref().map(Page::create).transpose()?;
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())
@@ -127,6 +134,7 @@ fn benchmark(mut args: Args) -> Result<bool> {
         let lineitem = Format::Fletch.path(dir, "lineitem");
         report.gpu = Some(gpu::decode(&gpu, &lineitem, args.runs)?);
     }
+    page.map(|page| page.write(&report)).transpose()?;
     report.print(args.json)?;
     Ok(report.answers_correct == args.queries.len())
 }

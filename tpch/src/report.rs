@@ -1,6 +1,7 @@
 //! The results, as tables or as JSON.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -60,12 +61,8 @@ impl Figures {
     }
 }
 
-impl Report {
-    pub(crate) fn print(&self, json: bool) -> Result<()> {
-        let mut out = io::stdout().lock();
-        if json {
-            return Ok(writeln!(out, "{}", serde_json::to_string_pretty(self)?)?);
-        }
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(
             out,
             "Derived from TPC-H, scale factor {}, {} threads\n",
@@ -87,7 +84,17 @@ impl Report {
         if let Some(gpu) = &self.gpu {
             writeln!(out, "{gpu}\n")?;
         }
-        writeln!(out, "{} of {} answers correct", self.answers_correct, self.queries.len())?;
+        writeln!(out, "{} of {} answers correct", self.answers_correct, self.queries.len())
+    }
+}
+
+impl Report {
+    pub(crate) fn print(&self, json: bool) -> Result<()> {
+        let mut out = io::stdout().lock();
+        match json {
+            true => writeln!(out, "{}", serde_json::to_string_pretty(self)?)?,
+            false => write!(out, "{self}")?,
+        }
         Ok(())
     }
 

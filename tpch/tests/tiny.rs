@@ -38,6 +38,27 @@ fn parquet_with_chunks_inside_is_checked_against_memory() {
 }
 
 #[test]
+fn the_report_charts_the_figures_of_the_run() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("report.html");
+    let line = "--scale 0.01 --runs 1 --queries 1,6 --formats fletch,parquet-zstd --json --report";
+    let output = tpch(&format!("{line} {}", path.display()));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let page = std::fs::read_to_string(&path).unwrap();
+    assert_eq!(page.matches("<svg").count(), 3 + 2);
+    for format in ["fletch", "parquet-zstd"] {
+        let megabytes = report["formats"][format]["bytes"].as_f64().unwrap() / 1e6;
+        assert!(page.contains(&format!(">{megabytes:.2}</text>")), "{format}: {page}");
+    }
+    assert!(!page.contains("src=") && !page.contains("href="));
+
+    let output = tpch(&format!("{line} {}", path.join("nowhere.html").display()));
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && log.contains("nowhere.html"), "{log}");
+    assert!(!log.contains("generating"), "{log}");
+}
+
+#[test]
 fn wrong_usage_exits_2() {
     for line in ["--queries 23", "--scale 0", "--scale NaN", "--runs 0", "--formats csv"] {
         assert_eq!(tpch(line).status.code(), Some(2), "{line}");
