@@ -57,7 +57,7 @@ pub(crate) fn vectorized<R>(body: impl FnOnce() -> R) -> R {
 /// Like [`vectorized`]. As arguments, unlike captures, `input` and `out` are known not to overlap,
 /// so what has been loaded stays in registers across stores.
 #[inline(always)]
-pub(crate) fn vectorized_on<I, O, R>(
+pub(crate) fn vectorized_on<I: ?Sized, O: ?Sized, R>(
     input: &I,
     out: &mut O,
     body: impl FnOnce(&I, &mut O) -> R,
@@ -65,11 +65,19 @@ pub(crate) fn vectorized_on<I, O, R>(
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-        fn avx2<I, O, R>(input: &I, out: &mut O, body: impl FnOnce(&I, &mut O) -> R) -> R {
+        fn avx2<I: ?Sized, O: ?Sized, R>(
+            input: &I,
+            out: &mut O,
+            body: impl FnOnce(&I, &mut O) -> R,
+        ) -> R {
             body(input, out)
         }
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
-        fn avx512<I, O, R>(input: &I, out: &mut O, body: impl FnOnce(&I, &mut O) -> R) -> R {
+        fn avx512<I: ?Sized, O: ?Sized, R>(
+            input: &I,
+            out: &mut O,
+            body: impl FnOnce(&I, &mut O) -> R,
+        ) -> R {
             body(input, out)
         }
         match level() {
@@ -81,6 +89,23 @@ pub(crate) fn vectorized_on<I, O, R>(
         }
     }
     body(input, out)
+}
+
+/// Appends `map` of each item. `Vec::extend` would not be inlined into the vectorised code.
+#[inline(always)]
+pub(crate) fn extend<I: Copy, O>(out: &mut Vec<O>, items: &[I], map: impl Fn(I) -> O) {
+    out.reserve(items.len());
+    let len = out.len() + items.len();
+    vectorized_on(
+        items,
+        out.spare_capacity_mut(),
+        #[inline(always)]
+        |items, room| {
+            room.iter_mut().zip(items).for_each(|(slot, &item)| _ = slot.write(map(item)));
+        },
+    );
+    // SAFETY: there was room for every item, and each has been written after the earlier values.
+    unsafe { out.set_len(len) };
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use crate::error::ensure;
 use crate::rows::{Rows, TileRows};
 use crate::segment::{Builder, Header, Segment, Starts};
 use crate::simd::vectorized;
-use crate::tile::{Scratch, Stream, StreamDraft, TILE, Word};
+use crate::tile::{NarrowTile, Scratch, Stream, StreamDraft, StreamForm, TILE, Word};
 use crate::{Error, Result};
 
 const DIRECT: u8 = 0;
@@ -62,6 +62,19 @@ impl Ints {
             names.insert(if spread.fill.is_some() { "sparse" } else { "runs" }.into());
         }
         names.insert(self.stream.name());
+    }
+
+    /// `None` unless the tile is just bit-packed.
+    #[inline]
+    pub(crate) fn narrow_tile<'a, T: Word>(
+        &self,
+        segment: &'a Segment,
+        tile: usize,
+    ) -> Result<Option<NarrowTile<'a, T>>> {
+        match (&self.spread, &self.stream.form) {
+            (None, StreamForm::Packed(packed)) => packed.narrow_tile(segment, tile),
+            _ => Ok(None),
+        }
     }
 
     #[inline]

@@ -15,7 +15,7 @@ use super::types::{Number, ordered, word_table_type};
 use crate::rows::TileRows;
 use crate::segment::{Builder, Segment, TableId};
 use crate::simd::vectorized;
-use crate::tile::{PatchList, Patches, Scratch, Word};
+use crate::tile::{NarrowTile, PatchList, Patches, Scratch, Word};
 use crate::{Error, Result};
 
 const NONE: u8 = 0;
@@ -97,6 +97,19 @@ impl Values {
             Map::Quantized(_) => names.extend(["quantized".into()]),
         }
         self.ints.list_encodings(names);
+    }
+
+    /// `None` unless the tile is just bit-packed.
+    #[inline]
+    pub(crate) fn narrow_tile<'a, T: Word>(
+        &self,
+        segment: &'a Segment,
+        tile: usize,
+    ) -> Result<Option<NarrowTile<'a, T>>> {
+        match self.map {
+            Map::None => self.ints.narrow_tile(segment, tile),
+            _ => Ok(None),
+        }
     }
 
     pub(crate) fn read_tile<T: Word>(

@@ -10,8 +10,9 @@ use crate::column::ints::grow;
 use crate::column::node::Body;
 use crate::column::values::Values;
 use crate::limits::row_weight;
-use crate::simd::vectorized;
-use crate::tile::{Scratch, Word, with_word};
+use crate::rows::TileRows;
+use crate::simd::extend;
+use crate::tile::{FEW_ROWS, NarrowTile, Scratch, Word, with_word};
 
 pub(super) fn decode(data_type: &DataType, parts: &[Part]) -> Result<Buffer> {
     let size = row_weight(data_type) as usize;
@@ -33,9 +34,23 @@ pub(super) fn decode(data_type: &DataType, parts: &[Part]) -> Result<Buffer> {
 }
 
 fn read<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
-    part.rows
-        .by_tile()
-        .try_for_each(|rows| values.read_tile(part.segment, rows, grow(out, rows.len())))
+    for rows in part.rows.by_tile() {
+        match narrow_tile(values, part, rows)? {
+            Some(tile) => tile.append(rows, out, |value| value),
+            None => values.read_tile(part.segment, rows, grow(out, rows.len()))?,
+        }
+    }
+    Ok(())
+}
+
+/// The tile, if it is just bit-packed and so many of its rows are wanted that unpacking it pays.
+#[inline]
+fn narrow_tile<'a, T: Word>(
+    values: &Values,
+    part: &Part<'a>,
+    rows: TileRows,
+) -> Result<Option<NarrowTile<'a, T>>> {
+    if rows.len() <= FEW_ROWS { Ok(None) } else { values.narrow_tile(part.segment, rows.tile) }
 }
 
 /// Most 128-bit decimals are stored in 64 bits, and sign-extended here.
@@ -45,7 +60,8 @@ fn decimals(parts: &[Part]) -> Result<Buffer> {
     #[repr(C, align(16))]
     struct Halves(u64, u64);
 
-    let (mut out, mut narrow) = (room_for::<Halves>(row_count(parts))?, Scratch::<u64>::new());
+    let widen = |low: u64| Halves(low, low.sign_fill());
+    let (mut out, mut scratch) = (room_for::<Halves>(row_count(parts))?, None);
     for part in parts {
         body!(part, Body::Fixed(limbs));
         for rows in part.rows.by_tile() {
@@ -57,21 +73,13 @@ fn decimals(parts: &[Part]) -> Result<Buffer> {
                     rows,
                     bytemuck::cast_slice_mut(&mut out[start..]),
                 )?;
-                continue;
+            } else if let Some(tile) = narrow_tile(&limbs[0], part, rows)? {
+                tile.append(rows, &mut out, widen);
+            } else {
+                let narrow = &mut scratch.get_or_insert_with(Scratch::new).0[..rows.len()];
+                limbs[0].read_tile(part.segment, rows, narrow)?;
+                extend(&mut out, narrow, widen);
             }
-            let (narrow, start) = (&mut narrow.0[..rows.len()], out.len());
-            limbs[0].read_tile(part.segment, rows, narrow)?;
-            let wide = &mut out.spare_capacity_mut()[..narrow.len()];
-            vectorized(
-                #[inline(always)]
-                || {
-                    wide.iter_mut()
-                        .zip(&*narrow)
-                        .for_each(|(wide, &low)| _ = wide.write(Halves(low, low.sign_fill())))
-                },
-            );
-            // SAFETY: that many values have just been written after the earlier ones.
-            unsafe { out.set_len(start + narrow.len()) };
         }
     }
     Ok(Buffer::from_vec(bytemuck::cast_vec::<_, u128>(out)))

@@ -2,22 +2,28 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
+use rayon::prelude::*;
 
 use super::gather::needs_most;
 use super::{Batches, ColumnReader, Footer, Gather};
 use crate::limits::Budget;
 use crate::segment::{PAGE, Segment, Source};
+use crate::tile::TILE;
 use crate::{Chunk, Error, Result};
+
+/// Fewer tiles than this take less time to read than other threads take to wake.
+const PARALLEL_TILES: usize = 64;
 
 /// Reads a Fletch file: in batches, or any rows directly. Cloning is cheap.
 ///
 /// Opening reads only the footer. After that, only the projected columns are read, and for
 /// [`slice`](Self::slice), [`take`](Self::take) and [`filter`](Self::filter) only the 4 KiB pages
-/// that the rows need. Every page is checked against its checksum.
+/// that the rows need. Those three share the columns among the threads of the current [rayon] pool.
+/// Every page is checked against its checksum.
 #[derive(Debug, Clone)]
 pub struct Reader {
     pub(super) source: Arc<dyn Source>,
@@ -112,33 +118,44 @@ impl Reader {
 
     fn gather(&self, gather: Result<Gather>) -> Result<RecordBatch> {
         let read = || {
-            let gather = gather?;
-            let mut budgets = vec![Budget::default(); gather.groups.len()];
-            let columns = self.columns().map(|index| {
-                let mut column = self.footer.column(index)?;
-                let chunks =
-                    gather.groups.iter().zip(&mut budgets).map(|((group, selection), budget)| {
-                        let place = column.chunk_range(*group);
-                        let (rows, pages) = (
-                            self.footer.row_groups()[*group] as usize,
-                            (place.end - place.start) as usize / PAGE,
-                        );
-                        let chunk = match needs_most(selection.rows(), rows, pages) {
-                            true => self.open_chunk(&mut column, *group),
-                            false => column.open_with(*group, &mut |place| {
-                                Segment::paged(self.source.clone(), place)
-                            }),
-                        };
-                        budget.admit(chunk?)
-                    });
-                let chunks = chunks.collect::<Result<Vec<_>>>();
-                chunks
-                    .and_then(|chunks| gather.decode(column.field().data_type(), &chunks))
-                    .map_err(|error| column.name(error))
-            });
-            make_batch(self.schema()?, columns.collect::<Result<_>>()?, gather.len())
+            let (gather, columns) = (gather?, Vec::from_iter(self.columns()));
+            let budgets = Vec::from_iter(gather.groups.iter().map(|_| Mutex::default()));
+            let column = |&index: &usize| self.gather_column(&gather, index, &budgets);
+            let tiles = gather.groups.len().max(gather.len() / TILE);
+            // Collected in order, so that the error does not depend on the threads.
+            let arrays: Vec<_> = match tiles * columns.len() < PARALLEL_TILES {
+                true => columns.iter().map(column).collect(),
+                false => columns.par_iter().map(column).collect(),
+            };
+            make_batch(self.schema()?, arrays.into_iter().collect::<Result<_>>()?, gather.len())
         };
         read().map_err(|error| error.in_file(self.footer.name()))
+    }
+
+    /// There is a budget for each of the row groups that have any of the rows.
+    fn gather_column(
+        &self,
+        gather: &Gather,
+        index: usize,
+        budgets: &[Mutex<Budget>],
+    ) -> Result<ArrayRef> {
+        let mut column = self.footer.column(index)?;
+        let chunks = gather.groups.iter().zip(budgets).map(|((group, selection), budget)| {
+            let (place, rows) =
+                (column.chunk_range(*group), self.footer.row_groups()[*group] as usize);
+            let chunk =
+                match needs_most(selection.rows(), rows, (place.end - place.start) as usize / PAGE)
+                {
+                    true => self.open_chunk(&mut column, *group),
+                    false => column
+                        .open_with(*group, &mut |place| Segment::paged(self.source.clone(), place)),
+                }?;
+            budget.lock().unwrap_or_else(PoisonError::into_inner).admit(chunk)
+        });
+        let chunks = chunks.collect::<Result<Vec<_>>>();
+        chunks
+            .and_then(|chunks| gather.decode(column.field().data_type(), &chunks))
+            .map_err(|error| column.name(error))
     }
 
     pub(super) fn open_chunk(&self, column: &mut ColumnReader, row_group: usize) -> Result<Chunk> {

@@ -8,10 +8,10 @@ use arrow_schema::DataType;
 use super::{TileBits, by_tile, test_each, with_nulls};
 use crate::column::node::Body;
 use crate::column::types::Number;
-use crate::column::values::{Map, Values};
+use crate::column::values::Values;
 use crate::rows::TileRows;
 use crate::segment::Segment;
-use crate::tile::{Scratch, Sign, StreamForm, TILE, Word, with_word};
+use crate::tile::{Scratch, Sign, TILE, Word, with_word};
 use crate::{Chunk, Result};
 
 impl Chunk {
@@ -61,9 +61,7 @@ impl<T: Word> Test<T> {
 
     fn tile(&self, values: &Values, segment: &Segment, rows: TileRows) -> Result<TileBits> {
         let Some((low, high)) = self.keys else { return Ok([0; _]) };
-        if let (Map::None, None, StreamForm::Packed(packed)) =
-            (&values.map, &values.ints.spread, &values.ints.stream.form)
-            && let Some(tile) = packed.narrow_tile::<T>(segment, rows.tile)?
+        if let Some(tile) = values.narrow_tile::<T>(segment, rows.tile)?
             && let Some(numbers) =
                 numbers_between(low, high, tile.reference ^ self.flip, tile.stride, tile.greatest)
         {

@@ -21,6 +21,7 @@ pub(crate) use blocks::BlocksDraft;
 pub use blocks::{Blocks, Codec};
 pub(crate) use delta::prefix_sum;
 pub use options::{Options, Scope};
+pub(crate) use packed::{FEW_ROWS, NarrowTile};
 pub use packed::{Packed, Reference, Width};
 pub(crate) use patch::PatchList;
 pub use patch::Patches;

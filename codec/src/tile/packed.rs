@@ -8,11 +8,12 @@ use super::{
 };
 use crate::Result;
 use crate::error::ensure;
-use crate::rows::TileRows;
+use crate::rows::{Rows, TileRows};
 use crate::segment::{Area, Header, Segment, Span, Starts};
+use crate::simd::extend;
 
 /// Up to this many rows are picked out one by one. For more, unpacking the tile is faster.
-const FEW_ROWS: usize = 24;
+pub(crate) const FEW_ROWS: usize = 24;
 
 /// The bits in each number of a stream.
 #[derive(Debug, Clone, Copy)]
@@ -61,10 +62,44 @@ pub(crate) struct NarrowTile<'a, T> {
     lines: Span<'a>,
 }
 
-impl<T> NarrowTile<'_, T> {
+impl<T: Word> NarrowTile<'_, T> {
+    /// Appends `map` of the value in each of `rows`. Only those are widened, and nothing is zeroed first.
+    #[inline]
+    pub(crate) fn append<O>(&self, rows: TileRows, out: &mut Vec<O>, map: impl Fn(T) -> O) {
+        let Self { reference, stride, greatest, .. } = *self;
+        let wide = |number: u32| T::truncate(number.into());
+        let Rows::Span { start, .. } = rows.rows else {
+            let value = |number| map(reference.wrapping_add(stride.wrapping_mul(wide(number))));
+            return self.with_numbers(0, |numbers| {
+                out.extend(rows.slots().map(|slot| value(numbers[slot])))
+            });
+        };
+        let slots = start % TILE..start % TILE + rows.len();
+        // Values that fit 32 bits are computed in as many, and have no sign to extend.
+        let [low, step] = [reference, stride].map(|word| u32::try_from(word.widen()).ok());
+        let narrow = low.zip(step).filter(|&(low, step)| {
+            step.checked_mul(greatest).is_some_and(|span| span.checked_add(low).is_some())
+        });
+        let add = if let Some((low, 1)) = narrow { low } else { 0 };
+        self.with_numbers(add, |numbers| match (narrow, &numbers[slots]) {
+            (Some((_, 1)), values) => extend(out, values, |value| map(wide(value))),
+            (Some((low, step)), numbers) => {
+                extend(out, numbers, move |number| map(wide(low + step * number)))
+            }
+            (None, numbers) if stride == T::ONE => {
+                extend(out, numbers, move |number| map(reference.wrapping_add(wide(number))))
+            }
+            (None, numbers) => extend(out, numbers, move |number| {
+                map(reference.wrapping_add(stride.wrapping_mul(wide(number))))
+            }),
+        })
+    }
+
     /// Calls `visit` with the numbers, each plus `add`.
-    pub(crate) fn with_numbers<R>(&self, add: u32, visit: impl FnOnce(&[u32]) -> R) -> R {
-        visit(aligned::Plane::new().unpack(&self.lines, add))
+    pub(crate) fn with_numbers<R>(&self, add: u32, visit: impl FnOnce(&[u32; TILE]) -> R) -> R {
+        visit(
+            aligned::Plane::new().unpack(&self.lines, add).as_array().expect("a plane has a tile"),
+        )
     }
 }
 
@@ -130,12 +165,11 @@ impl Packed {
         segment: &'a Segment,
         tile: usize,
     ) -> Result<Option<NarrowTile<'a, T>>> {
+        if !self.options.aligned || self.firsts.is_some() || self.patches.is_some() {
+            return Ok(None);
+        }
         let (offset, width, reference) = self.frame(segment, tile)?;
-        if !self.options.aligned
-            || self.firsts.is_some()
-            || self.patches.is_some()
-            || !(1..=32).contains(&width)
-        {
+        if !(1..=32).contains(&width) {
             return Ok(None);
         }
         let lines = self.numbers.read(segment, offset..offset + width * LINE)?;
