@@ -37,6 +37,7 @@ class File:
         self, column: Column, needs: list[int], place: Place, type: Type
     ) -> list[Value]:
         def table(number: int, type: Type) -> list[Value]:
+            require(needs == sorted(set(needs)), "rising tables")
             require(number in needs and number < len(column.tables), "a table that is listed")
             others = [other for other in needs if other != number]
             return self._read_chunk(column, others, column.tables[number], type)

@@ -62,7 +62,7 @@ class Footer:
         self._count = shape.u32()
         self.rows = shape.uints(4, shape.u32())
         metadata = self._section(METADATA)
-        self.metadata = () if metadata.done() else read_metadata(metadata)
+        self.metadata = read_metadata(metadata)
         require(shape.done() and metadata.done(), "the end of a section")
         lists = [self._records(tag) for tag in range(NAMES, FEATURES + 1)]
         self.columns = [self._column(*records) for records in zip(*lists)]
@@ -72,7 +72,8 @@ class Footer:
 
     def _records(self, tag: int) -> list[Cursor]:
         section = self._section(tag)
-        ends = [0] * self._count if section.done() else section.uints(4, self._count)
+        left_out = section.done() and tag in (ERROR_BOUNDS, FEATURES)
+        ends = [0] * self._count if left_out else section.uints(4, self._count)
         records = [section.split(end - start) for start, end in zip([0, *ends], ends)]
         require(section.done(), "the end of a list")
         return records

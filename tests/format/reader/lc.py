@@ -11,7 +11,9 @@ _ANY = (1, 2, 4, 8)
 FAMILIES = {
     **dict.fromkeys(["DBEFS", "DBESF"], (4, 8)),
     **dict.fromkeys(["TCMS", "TCNB", "BIT"], _ANY),
-    **{"TUPL2": (1, 2, 4), "TUPL4": (1, 2), "TUPL8": (1,)},
+    "TUPL2": (1, 2, 4),
+    "TUPL4": (1, 2),
+    "TUPL8": (1,),
     **dict.fromkeys(["DIFF", "DIFFMS", "DIFFNB"], _ANY),
     **dict.fromkeys(["CLOG", "HCLOG", "RLE", "RRE", "RZE", "RARE", "RAZE"], _ANY),
 }

@@ -1,7 +1,7 @@
 """Masks: sets of rows."""
 
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import xor
 
 from .chunk import TILE, Chunk, check_starts
@@ -45,7 +45,7 @@ def _read_gaps(chunk: Chunk, n: int) -> list[int]:
     count, starts = chunk.header.u32(), chunk.starts(n)
     gaps = read_stream(chunk, 2, count)
     listed = [0] * n
-    for tile, (start, end) in enumerate(zip(starts, starts[1:])):
+    for tile, (start, end) in enumerate(pairwise(starts)):
         row = tile * TILE - 1
         for gap in gaps[start:end]:
             row += gap + 1

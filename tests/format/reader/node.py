@@ -44,14 +44,20 @@ def _read_rows(chunk: Chunk, type: Type, valid: Mask) -> Sequence[Value]:
     match type.name:
         case "Boolean":
             return [bool(bit) for bit in read_mask(chunk, n).bits]
-        case "Utf8" | "LargeUtf8" | "Utf8View":
-            return read_strings(chunk, True, valid)
-        case "Binary" | "LargeBinary" | "BinaryView" | "FixedSizeBinary":
-            return read_strings(chunk, False, valid)
+        case name if "Utf8" in name or "Binary" in name:
+            rows = read_strings(chunk, "Utf8" in name, valid)
+            (size,) = type.parameters or (0,)
+            assert isinstance(size, int)
+            nulls = (row for row, bit in zip(rows, valid.bits) if not bit)
+            require(
+                all(row == bytes(size) for row in nulls), "null strings that are empty or zeros"
+            )
+            return rows
         case "Decimal128" | "Decimal256":
             return _read_wide_decimals(chunk, 16 if type.name == "Decimal128" else 32, valid)
         case "List" | "LargeList" | "ListView" | "LargeListView" | "Map":
             lengths = read_lengths(chunk, valid)
+            require(all(bit or not n for bit, n in zip(valid.bits, lengths)), "empty null lists")
             return cut(read_node(chunk, children[0], sum(lengths)), lengths)
         case "FixedSizeList":
             (size,) = type.parameters
@@ -65,12 +71,12 @@ def _read_rows(chunk: Chunk, type: Type, valid: Mask) -> Sequence[Value]:
             keys = read_integers(chunk, LIMBS[children[0].name][0], valid)
             return [look_up(table, key) if bit else None for key, bit in zip(keys, valid.bits)]
         case name:
-            return _read_limbs(chunk, LIMBS[name], name.startswith("Float"), valid)
+            return _read_limbs(chunk, LIMBS[name], name, valid)
 
 
-def _read_limbs(chunk: Chunk, sizes: list[int], is_float: bool, valid: Mask) -> list[bytes]:
+def _read_limbs(chunk: Chunk, sizes: list[int], name: str, valid: Mask) -> list[bytes]:
     limbs = [
-        [value.to_bytes(size, "little") for value in read_values(chunk, size, is_float, valid)]
+        [value.to_bytes(size, "little") for value in read_values(chunk, size, name, valid)]
         for size in sizes
     ]
     return [b"".join(row) for row in zip(*limbs)]
@@ -80,7 +86,7 @@ def _read_wide_decimals(chunk: Chunk, size: int, valid: Mask) -> list[bytes]:
     stored = chunk.header.u8()
     require(stored in (8, 16, 32) and stored <= size, "8, 16 or 32 stored bytes")
     chunk.context.seen.add(f"decimal of {size} in {stored}")
-    rows = _read_limbs(chunk, [16, 16] if stored == 32 else [stored], False, valid)
+    rows = _read_limbs(chunk, [16, 16] if stored == 32 else [stored], "Decimal", valid)
     numbers = (signed(int.from_bytes(row, "little"), stored) for row in rows)
     return [number.to_bytes(size, "little", signed=True) for number in numbers]
 

@@ -1,6 +1,6 @@
 """Streams: sequences of `n` unsigned integers of `size` bytes."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from . import lc
 from .chunk import TILE, Chunk, tiles
@@ -45,7 +45,7 @@ def read_patches(chunk: Chunk, size: int, n: int, stride: int) -> dict[int, int]
     records = unpack(chunk.bulk(ceil_div(count * (10 + width), 8)), 10 + width, count)
     patches = [
         (tile * TILE + record % TILE, (reference + stride * (record >> 10)) % 256**size)
-        for tile, (start, end) in enumerate(zip(starts, starts[1:]))
+        for tile, (start, end) in enumerate(pairwise(starts))
         for record in records[start:end]
     ]
     positions = [position for position, _ in patches]
@@ -58,7 +58,7 @@ def _read_packed(chunk: Chunk, size: int, n: int, options: int) -> list[int]:
     stored_length = None
     if options & WIDTH_BY_TILE:
         stored_length, starts = header.u32(), chunk.starts(n)
-        widths = [end - start for start, end in zip(starts, starts[1:])]
+        widths = [end - start for start, end in pairwise(starts)]
     else:
         widths = [header.u8()] * count
     require(all(width <= 8 * size for width in widths), "widths within the type")

@@ -19,6 +19,7 @@ def read_strings(chunk: Chunk, is_text: bool, valid: Mask) -> list[bytes]:
         return [bytes(row) for row in cut(read_stream(chunk, 1, total), lengths)]
     if form == "dictionary":
         entries = read_entries(chunk, "Utf8View" if is_text else "BinaryView")
+        require(entries == sorted(set(entries)), "rising entries")
         starts = chunk.starts(len(valid.bits))
         rows = [look_up(entries, code) for code in read_integers(chunk, 4, valid)]
     else:

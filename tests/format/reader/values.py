@@ -14,12 +14,15 @@ from .tables import look_up, read_entries
 MAPS = ["none", "ordered", "dictionary", "alp", "alp-rd", "quantized"]
 
 
-def read_values(chunk: Chunk, size: int, is_float: bool, valid: Mask) -> list[int]:
+def read_values(chunk: Chunk, size: int, type_name: str, valid: Mask) -> list[int]:
+    is_float = type_name.startswith("Float")
     name = chunk.choose("map", MAPS)
     if name == "none":
         return read_integers(chunk, size, valid)
     if name == "dictionary":
         entries = read_entries(chunk, _table_type(size, is_float))
+        keys = [sort_key(type_name, entry) for entry in entries]
+        require(keys == sorted(set(keys)), "rising entries")
         codes = read_integers(chunk, 4, valid)
         return [int.from_bytes(look_up(entries, code), "little") for code in codes]
     require(is_float, f"floats under the map {name}")
@@ -33,6 +36,14 @@ def read_values(chunk: Chunk, size: int, is_float: bool, valid: Mask) -> list[in
     if patches:
         chunk.context.seen.add(f"patched {name}")
     return [patches.get(row, value) for row, value in enumerate(values)]
+
+
+def sort_key(type_name: str, value: bytes) -> int:
+    """An integer that sorts as a fixed-width value does."""
+    number = int.from_bytes(value, "little", signed=not type_name.startswith("UInt"))
+    if type_name.startswith("Float") and number < 0:
+        return number ^ (1 << 8 * len(value) - 1) - 1
+    return number
 
 
 def _table_type(size: int, is_float: bool) -> str:
