@@ -57,11 +57,12 @@ FLETCH_FN bool expand_tokens(const StringsChunk& chunk, Span codes, u32* starts,
         else if (ours) fault = BAD_CODE;
       }
       Vec<u32, 4> at;
-      u32 own = 0;
+      u32 own = 0, lens[4];
 #pragma unroll
       for (int j = 0; j < 4; j++) {
         at.at[j] = own;
-        if (used[j]) own += unwrap_token(chunk, step.x[k + j], pieces[j]);
+        lens[j] = used[j] ? unwrap_token(chunk, step.x[k + j], pieces[j]) : 0;
+        own += lens[j];
       }
       const u32 through = written + running_sum(own);
       written = shuffle(through, LANES - 1);
@@ -69,11 +70,13 @@ FLETCH_FN bool expand_tokens(const StringsChunk& chunk, Span codes, u32* starts,
         fault = BAD_LENGTH;
         return true;
       }
+      Stage::Run run(stage, through - own);
 #pragma unroll
       for (int j = 0; j < 4; j++) {
         at.at[j] += through - own;
-        stage.put(at.at[j], pieces[j]);
+        run.put(pieces[j], lens[j]);
       }
+      run.end();
       reinterpret_cast<Vec<u32, 4>*>(positions)[lane()] = at;
       stage.flush(written);
 

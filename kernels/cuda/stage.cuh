@@ -25,15 +25,40 @@ class Stage {
     sync_warp();
   }
 
-  FLETCH_FN void put(u32 position, const Piece& piece) {
-    const u32 byte = position + skew_ - 16 * flushed_, shift = 8 * byte;
-    u32* words = reinterpret_cast<u32*>(pieces_) + byte / 4;
-#pragma unroll
-    for (int k = 0; k <= 4; k++) {
-      const u32 word = funnel_left(k > 0 ? piece.at[k - 1] : 0, k < 4 ? piece.at[k] : 0, shift);
-      if (k < 2 || word) atomic_or(words + k, word);
+  // The pieces that one thread puts end to end. Atomics on shared memory are slow, so a word is
+  // stored by the thread that completes it, and only what is left at the end of a run is ORed in.
+  // A whole warp starts and ends its runs together, once between two flushes.
+  class Run {
+   public:
+    FLETCH_FN Run(Stage& stage, u32 position)
+        : words_(reinterpret_cast<u32*>(stage.pieces_)),
+          byte_(position + stage.skew_ - 16 * stage.flushed_),
+          rest_(byte_ < 32 ? words_[byte_ / 4] : 0) {
+      sync_warp();
     }
-  }
+
+    FLETCH_FN void put(const Piece& piece, u32 len) {
+      const u32 shift = 8 * byte_, complete = (byte_ % 4 + len) / 4;
+      u32* words = words_ + byte_ / 4;
+      rest_ |= funnel_left(0, piece.at[0], shift);
+#pragma unroll
+      for (u32 k = 0; k < 4; k++) {
+        const u32 next = funnel_left(piece.at[k], k < 3 ? piece.at[k + 1] : 0, shift);
+        if (k < complete) words[k] = rest_;
+        rest_ = k < complete ? next : rest_;
+      }
+      byte_ += len;
+    }
+
+    FLETCH_FN void end() {
+      sync_warp();
+      if (rest_) atomic_or(words_ + byte_ / 4, rest_);
+    }
+
+   private:
+    u32* words_;
+    u32 byte_, rest_;
+  };
 
   // Writes the whole 16-byte units before `end`, up to which everything has been put. No piece
   // may reach more than 15 bytes further.

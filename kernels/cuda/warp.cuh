@@ -276,6 +276,7 @@ FLETCH_FN T reduce(T x, F combine) {
 }
 
 #if defined(FLETCH_NVIDIA_TOOLKIT) && __CUDA_ARCH__ >= 800
+FLETCH_FN u32 warp_or(u32 x) { return __reduce_or_sync(~0u, x); }
 FLETCH_FN u32 warp_xor(u32 x) { return __reduce_xor_sync(~0u, x); }
 FLETCH_FN u32 warp_min(u32 x) { return __reduce_min_sync(~0u, x); }
 FLETCH_FN u32 warp_max(u32 x) { return __reduce_max_sync(~0u, x); }
@@ -294,6 +295,9 @@ FLETCH_FN u32 running_sum(u32 x) {
   return x;
 }
 #else
+FLETCH_FN u32 warp_or(u32 x) {
+  return reduce(x, [](u32 a, u32 b) { return a | b; });
+}
 FLETCH_FN u32 warp_xor(u32 x) {
   return reduce(x, [](u32 a, u32 b) { return a ^ b; });
 }

@@ -37,10 +37,14 @@ class Nearest {
   const double rounded_;
 };
 
+FLETCH_FN Nearest alp_digits(const AlpFactors& by, T bits) {
+  const double number = sizeof(T) == 4 ? bit_cast<float>(u32(bits)) : bit_cast<double>(u64(bits));
+  return Nearest(multiply_unfused(multiply_unfused(number, by.scale), by.unscale));
+}
+
 // Finds the key of the nearest integer, and returns whether that turns back into `bits`.
 FLETCH_FN bool alp_key(const AlpFactors& by, T bits, T& key) {
-  const double number = sizeof(T) == 4 ? bit_cast<float>(u32(bits)) : bit_cast<double>(u64(bits));
-  const Nearest nearest(multiply_unfused(multiply_unfused(number, by.scale), by.unscale));
+  const Nearest nearest = alp_digits(by, bits);
   key = nearest.integer() ^ TOP_BIT;
   const double back = multiply_unfused(multiply_unfused(nearest.whole(), by.up), by.down);
   const T found = float_bits<T>(back);
@@ -82,18 +86,21 @@ FLETCH_FN void choose_exponents(const Source& source, T* sample, ChunkPlan& plan
 
 // `x` holds the bits of a tile of `len` floats, and repeats the last past the end.
 FLETCH_FN void analyse_alp(const AlpFactors factors, const Lane& x, u32 len, TilePlan& found) {
+  u32 inexact = 0;
 #pragma unroll
   for (u32 r = 0; r < 32; r++) {
     T key;
-    if (alp_key(factors, x[r], key)) {
-      found.keys.add(key);
-    } else {
-      found.others.add(x[r]);
-      found.exceptions += r * LANES + lane() < len;
-    }
+    if (alp_key(factors, x[r], key)) found.keys.add(key);
+    else inexact |= 1u << r;
   }
   found.keys = found.keys.of_warp();
-  if (!warp_any(found.exceptions > 0)) return;
+  found.inexact_rows = warp_or(inexact);
+  if (!found.inexact_rows) return;
+#pragma unroll
+  for (u32 r = 0; r < 32; r++) {
+    if (inexact >> r & 1) found.others.add(x[r]);
+  }
+  found.exceptions = count_ones(inexact & low_bits((len + LANES - 1 - lane()) / LANES));
   found.others = found.others.of_warp();
   found.exceptions = warp_sum(found.exceptions);
 }

@@ -44,7 +44,10 @@ struct TilePlan {
   Extremes keys;
   // With patches, the keys at or above the chunk's fence. Under a map, its exceptions' bits.
   Extremes others;
-  T first;  // Of quantized values.
+  union {
+    T first;           // Of quantized values.
+    u32 inexact_rows;  // Of ALP: a bit for each of the 32 rows that has an exception.
+  };
   u32 exceptions;
   u32 line, first_patch;
   u32 misfit;  // A decimal needs more than `BITS`. With a `bool`, the plan is stored byte by byte.

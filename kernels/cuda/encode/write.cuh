@@ -46,13 +46,18 @@ FLETCH_FN void pack_tile(const Encode& job, u32 chunk, u32 tile, u32* words) {
 
   if constexpr (IS_ALP) {
     const AlpFactors factors = plan.factors;
+    const u32 inexact_rows = own.inexact_rows;
 #pragma unroll
     for (u32 r = 0; r < 32; r++) {
-      T key;
-      const bool exact = alp_key(factors, x[r], key), used = r * LANES + lane() < len;
-      patches.add(r, used && !exact, x[r]);
-      x[r] = used && exact ? T(key - reference) : T(0);
+      T key = alp_digits(factors, x[r]).integer() ^ TOP_BIT;
+      if (inexact_rows >> r & 1) {
+        const bool exact = alp_key(factors, x[r], key);
+        patches.add(r, r * LANES + lane() < len && !exact, x[r]);
+        if (!exact) key = reference;
+      }
+      x[r] = key - reference;
     }
+    fill_unused(x, len, false, 0);
   } else {
     to_numbers(job, x, len, reference);
     if (patched) {
