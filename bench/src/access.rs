@@ -139,10 +139,14 @@ fn random_rows(
             "{name} and Fletch differ"
         );
     }
-    let contenders = files.contenders(
-        || requests.iter().try_for_each(|rows| fletch(rows).map(drop)),
-        |path| requests.iter().try_for_each(|rows| parquet(path, rows).map(drop)),
-    );
+    let all_requests = || requests.iter().try_for_each(|rows| fletch(rows).map(drop));
+    let mut contenders = files.contenders(all_requests, |path| {
+        requests.iter().try_for_each(|rows| parquet(path, rows).map(drop))
+    });
+    // The Parquet reader has no threads of its own.
+    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
+    contenders
+        .insert(1, ("Fletch, one thread", Box::new(move || one_thread.install(all_requests))));
     harness.race(title, REQUESTS, contenders)
 }
 
