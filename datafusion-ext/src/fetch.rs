@@ -12,11 +12,11 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use fletch_codec::limits::Budget;
 use fletch_codec::{Chunk, ColumnReader, Source};
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore};
 
 use crate::external;
 use crate::metrics::Metrics;
+use crate::stored::{file_name, read_local_ranges, read_range};
 
 /// Remote ranges this close share a read. It is about what a cloud store sends in its first 30 ms.
 const REMOTE_GAP: u64 = 4 << 20;
@@ -35,7 +35,7 @@ pub(crate) struct Fetcher {
     pub(crate) is_local: bool,
     /// Whether the rest of the file may turn out not to be needed, as under a `LIMIT`.
     pub(crate) may_stop_early: bool,
-    pub(crate) path: Path,
+    pub(crate) object: ObjectMeta,
     /// With their positions in the file.
     pub(crate) columns: Vec<(usize, ColumnReader)>,
     /// Empty. Each request takes its own from it.
@@ -114,20 +114,22 @@ impl Fetcher {
     }
 
     fn read(&self, ranges: Vec<Range<u64>>) -> SpawnedTask<Result<Parts>> {
-        let (store, path, is_local) = (Arc::clone(&self.store), self.path.clone(), self.is_local);
+        let (store, object, is_local) =
+            (Arc::clone(&self.store), self.object.clone(), self.is_local);
         let bytes_scanned = self.metrics.bytes_scanned.clone();
         SpawnedTask::spawn(async move {
             // For remote stores, `get_ranges` would merge ranges again, and panic on a short reply.
             let parts = match is_local && ranges.len() > 1 {
-                true => store.get_ranges(&path, &ranges).await,
+                true => read_local_ranges(&*store, &object, &ranges).await,
                 false => {
                     let reads = stream::iter(ranges.clone());
-                    let reads = reads.map(|range| store.get_range(&path, range));
+                    let reads = reads.map(|range| read_range(&*store, &object, range));
                     reads.buffered(CONCURRENT_READS).try_collect().await
                 }
             };
-            let parts: Vec<Bytes> = parts
-                .map_err(|error| DataFusionError::from(error).context(format!("reading {path}")))?;
+            let parts: Vec<Bytes> = parts.map_err(|error| {
+                error.context(format!("reading {}", file_name(&*store, &object.location)))
+            })?;
             bytes_scanned.add(parts.iter().map(Bytes::len).sum());
             Ok(ranges.into_iter().zip(parts).collect())
         })

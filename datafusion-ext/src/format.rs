@@ -79,7 +79,7 @@ impl FileFormat for FletchFormat {
                 .boxed()
         })
         .await?;
-        merge_schemas(&objects, &schemas).map(Arc::new)
+        merge_schemas(store, &objects, &schemas).map(Arc::new)
     }
 
     async fn infer_stats(

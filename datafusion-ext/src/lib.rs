@@ -35,6 +35,7 @@ mod session;
 mod sink;
 mod source;
 mod statistics;
+mod stored;
 
 use datafusion::error::DataFusionError;
 

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::HashMap;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::cache::cache_manager::{
     CachedFileMetadataEntry, FileMetadata, FileMetadataCache,
 };
 use fletch_codec::Footer;
 use futures::TryFutureExt;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore};
 
 use crate::external;
 use crate::parquet::{Host, cache_key, fetch_embedded};
+use crate::stored::{file_name, read_range};
 
 /// How much of a file's end the first request asks for. Most footers fit.
 const TAIL_GUESS: u64 = 64 << 10;
@@ -89,10 +90,10 @@ impl Metadata {
     }
 
     async fn fetch(store: &dyn ObjectStore, object: &ObjectMeta) -> Result<Self> {
-        let (name, size) = (object.location.as_ref(), object.size);
+        let (name, size) = (&file_name(store, &object.location), object.size);
         let last = |len: u64| {
-            let reply = store.get_range(&object.location, size.saturating_sub(len)..size);
-            reply.map_err(|error| DataFusionError::from(error).context(format!("reading {name}")))
+            let reply = read_range(store, object, size.saturating_sub(len)..size);
+            reply.map_err(|error| error.context(format!("reading {name}")))
         };
 
         // Stores refuse an empty range.

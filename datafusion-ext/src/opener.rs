@@ -25,6 +25,7 @@ use crate::filter::{Filter, KeySets, Pruner, Shared, may_tighten};
 use crate::metadata::Metadata;
 use crate::metrics::Metrics;
 use crate::scan::Scan;
+use crate::stored::file_name;
 use crate::{RowSelection, external};
 
 /// The least part of a row group that goes to a partition.
@@ -54,7 +55,7 @@ pub(crate) struct RowGroups(pub(crate) Range<usize>);
 impl FileOpener for FletchOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let this = self.clone();
-        let context = format!("opening {}", file.object_meta.location);
+        let context = format!("opening {}", file_name(&*self.store, &file.object_meta.location));
         let open = async move {
             let metadata =
                 Metadata::load(this.store.as_ref(), &file.object_meta, this.cache.as_deref()).await;
@@ -108,7 +109,7 @@ impl FletchOpener {
                 store: self.store,
                 is_local: self.is_local,
                 may_stop_early: self.has_limit || self.filters.iter().any(may_tighten),
-                path: object.location,
+                object,
                 columns: columns.collect::<Result<_>>()?,
                 memory: self.memory.new_empty(),
                 latest: Vec::new(),

@@ -10,7 +10,9 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::ObjectMeta;
+use object_store::{ObjectMeta, ObjectStore};
+
+use crate::stored::file_name;
 
 /// A table's files in the order of their paths, and the schema that `load` gives for each.
 pub(crate) async fn load_schemas<'a>(
@@ -33,14 +35,19 @@ pub(crate) async fn load_schemas<'a>(
 /// is null there, so it is nullable.
 ///
 /// Schema metadata describes a file and not the table, so it is left out, as for Parquet.
-pub fn merge_schemas(objects: &[&ObjectMeta], schemas: &[SchemaRef]) -> Result<Schema> {
+pub fn merge_schemas(
+    store: &dyn ObjectStore,
+    objects: &[&ObjectMeta],
+    schemas: &[SchemaRef],
+) -> Result<Schema> {
     let mut columns: Vec<(Field, usize)> = Vec::new();
     let mut positions = HashMap::new();
     for (object, schema) in objects.iter().zip(schemas) {
         let mut names = HashSet::new();
         for field in schema.fields() {
             let conflict = |cause: &dyn Display| {
-                plan_datafusion_err!("{}: column {:?}: {cause}", object.location, field.name())
+                let name = file_name(store, &object.location);
+                plan_datafusion_err!("{name}: column {:?}: {cause}", field.name())
             };
             if !names.insert(field.name()) {
                 return Err(conflict(&"SQL cannot tell two columns of this name apart"));

@@ -23,12 +23,12 @@ use futures::StreamExt;
 use futures::future::join_all;
 use object_store::ObjectStore;
 use object_store::buffered::BufWriter;
-use object_store::path::Path;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::Receiver;
 use tokio::task::JoinError;
 
 use crate::external;
+use crate::stored::file_name;
 
 /// The kind of file to write.
 #[derive(Debug, Clone)]
@@ -102,10 +102,11 @@ impl FileSink for FletchSink {
         let capacity = context.session_config().options().execution.objectstore_writer_buffer_size;
         let mut tasks = JoinSet::new();
         while let Some((path, batches)) = files.recv().await {
-            let out = BufWriter::with_capacity(Arc::clone(&store), path.clone(), capacity);
+            let name = file_name(&*store, &path);
+            let out = BufWriter::with_capacity(Arc::clone(&store), path, capacity);
             let (schema, target) = (Arc::clone(&self.schema), self.target.clone());
             tasks.spawn(async move {
-                let mut upload = Upload { path, out };
+                let mut upload = Upload { name, out };
                 let rows = upload.encode(schema, target, batches).await;
                 (rows.map_err(|error| upload.name(error)), upload)
             });
@@ -164,7 +165,7 @@ impl DisplayAs for FletchSink {
 
 /// One file on its way to the store.
 struct Upload {
-    path: Path,
+    name: String,
     out: BufWriter,
 }
 
@@ -206,7 +207,7 @@ impl Upload {
     }
 
     fn name(&self, error: DataFusionError) -> DataFusionError {
-        error.context(format!("writing {}", self.path))
+        error.context(format!("writing {}", self.name))
     }
 }
 

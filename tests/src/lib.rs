@@ -9,6 +9,7 @@ mod parquet_scan;
 mod parquet_write;
 mod predicates;
 mod pushdown;
+mod replacing;
 mod round_trip;
 mod scan;
 mod sql;

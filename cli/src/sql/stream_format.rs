@@ -188,7 +188,8 @@ impl FileFormat for StreamFormat {
     ) -> PlanResult<SchemaRef> {
         let opened = self.open_all(store, files, None).await.map_err(wrap)?;
         let schemas: Vec<_> = opened.iter().map(|opened| opened.input.schema.clone()).collect();
-        let merged: Schema = fletch_datafusion::merge_schemas(&Vec::from_iter(files), &schemas)?;
+        let merged: Schema =
+            fletch_datafusion::merge_schemas(store, &Vec::from_iter(files), &schemas)?;
         Ok(Arc::new(merged))
     }
 

@@ -25,6 +25,7 @@ use crate::fetch::Fetcher;
 use crate::metadata::Metadata;
 use crate::metrics::Metrics;
 use crate::plan::FletchScan;
+use crate::stored::file_name;
 
 /// Makes a table resident on the GPU, but for columns that no kernel reads, and returns its bytes.
 ///
@@ -109,8 +110,9 @@ impl Loader {
         let store = environment.object_store(&scan.object_store_url)?;
         let cache = environment.cache_manager.get_file_metadata_cache();
         let metadata = Metadata::load(store.as_ref(), object, Some(cache.as_ref())).await;
-        let metadata =
-            metadata.map_err(|error| error.context(format!("opening {}", object.location)))?;
+        let metadata = metadata.map_err(|error| {
+            error.context(format!("opening {}", file_name(&*store, &object.location)))
+        })?;
         Ok(Self {
             runtime: Arc::clone(runtime),
             id: FileId { store: scan.object_store_url.clone(), object: object.clone() },
@@ -180,7 +182,7 @@ impl Loader {
             store: Arc::clone(&self.store),
             is_local: self.id.store == ObjectStoreUrl::local_filesystem(),
             may_stop_early: false,
-            path: self.id.object.location.clone(),
+            object: self.id.object.clone(),
             columns: vec![reader.clone()],
             memory: self.memory.new_empty(),
             metrics: self.metrics.clone(),
@@ -202,7 +204,8 @@ impl Loader {
             }
             replies.push(reply);
         }
-        let (name, field) = (self.id.object.location.to_string(), Arc::clone(reader.1.field()));
+        let (name, field) =
+            (file_name(&*self.store, &self.id.object.location), Arc::clone(reader.1.field()));
         self.runtime.run(move |gpu| Column::load(gpu, &name, &field, &chunks).map(Arc::new)).await
     }
 }

@@ -12,10 +12,11 @@ use datafusion::parquet::file::metadata::PageIndexPolicy;
 use fletch_codec::parquet::ParquetFooter;
 use futures::future::OptionFuture;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore};
 
 use crate::external;
 use crate::metadata::Metadata;
+use crate::stored::{file_name, read_range};
 
 /// The Parquet file around some embedded columns.
 pub(crate) struct Host {
@@ -52,7 +53,7 @@ pub(crate) async fn fetch_embedded(
     cache: Option<Arc<FileMetadataCache>>,
     size_hint: Option<usize>,
 ) -> Result<Option<Metadata>> {
-    let name = object.location.as_ref();
+    let name = &file_name(store, &object.location);
     let reading = |error: DataFusionError| error.context(format!("reading {name}"));
     let parquet = DFParquetMetadata::new(store, object)
         .with_metadata_size_hint(size_hint)
@@ -67,9 +68,8 @@ pub(crate) async fn fetch_embedded(
         );
     }
     let range = ParquetFooter::embedded_range(&parquet, object.size);
-    let bytes =
-        OptionFuture::from(range.map(|range| store.get_range(&object.location, range))).await;
-    let bytes = bytes.transpose().map_err(|error| reading(error.into()))?;
+    let bytes = OptionFuture::from(range.map(|range| read_range(store, object, range))).await;
+    let bytes = bytes.transpose().map_err(reading)?;
 
     let host = ParquetFooter::try_new(name, parquet, bytes).map_err(external)?;
     // DataFusion would merge such columns into one.

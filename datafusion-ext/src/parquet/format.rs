@@ -26,6 +26,7 @@ use super::write::Embedding;
 use super::{ordinary, route, write};
 use crate::metadata::Metadata;
 use crate::schema::load_schemas;
+use crate::stored::file_name;
 use crate::{FletchFormat, merge_schemas};
 
 /// The [`FileFormat`] of tables of plain, dual and compact Parquet files, in any mix.
@@ -86,8 +87,9 @@ impl FletchParquetFormat {
         object: &ObjectMeta,
     ) -> Result<SchemaRef> {
         let outward = self.parquet.infer_schema(state, store, std::slice::from_ref(object)).await;
-        let outward =
-            outward.map_err(|error| error.context(format!("reading {}", object.location)))?;
+        let outward = outward.map_err(|error| {
+            error.context(format!("reading {}", file_name(store, &object.location)))
+        })?;
         let host = self.embedded(state, store.as_ref(), object).await?.and_then(|own| own.host);
         let Some(host) = host.filter(|host| host.footer.mode() == Mode::Compact) else {
             return Ok(outward);
@@ -140,7 +142,7 @@ impl FileFormat for FletchParquetFormat {
             Schema::empty().with_metadata(metadata)
         });
         let metadata = Schema::try_merge(metadata)?.metadata;
-        Ok(Arc::new(merge_schemas(&objects, &schemas)?.with_metadata(metadata)))
+        Ok(Arc::new(merge_schemas(store, &objects, &schemas)?.with_metadata(metadata)))
     }
 
     async fn infer_stats(

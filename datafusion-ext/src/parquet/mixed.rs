@@ -27,6 +27,7 @@ use crate::bind::{Binder, Expr, ROW_INDEX, columns_of};
 use crate::evaluate::batch;
 use crate::metadata::Metadata;
 use crate::opener::FletchOpener;
+use crate::stored::file_name;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -72,7 +73,7 @@ impl Join {
         host: &Host,
     ) -> Result<Self> {
         let (table, stored) = (opener.table_schema.file_schema(), host.footer.ordinary());
-        let path = file.object_meta.location.clone();
+        let object = file.object_meta.clone();
         let names = opener.table_schema.table_partition_cols().iter().map(|f| f.name().clone());
         let partition_values: HashMap<_, _> = names.zip(file.partition_values.clone()).collect();
         let binder = |schema: &SchemaRef| -> Result<Binder> {
@@ -89,8 +90,10 @@ impl Join {
         }
 
         let (early, late) = terms::split(&opener.filters, host, opener.table_schema.table_schema());
-        let projection =
-            rewrite_input_file_name_in_projection(opener.projection.clone(), path.as_ref())?;
+        let projection = rewrite_input_file_name_in_projection(
+            opener.projection.clone(),
+            object.location.as_ref(),
+        )?;
         let projection: Vec<_> = projection.expr_iter().collect();
         let (mut embedded, mut ordinary) = (Vec::new(), Vec::new());
         for index in columns_of(projection.iter().chain(&late)) {
@@ -122,11 +125,11 @@ impl Join {
             joined: Arc::clone(binder.schema()),
             filters: bind(late)?,
             projection: bind(projection)?,
-            context: format!("reading {path}"),
+            context: format!("reading {}", file_name(&*opener.store, &object.location)),
             ordinary: Cursor::new(
                 StoredFile {
                     store: opener.store,
-                    path,
+                    object,
                     metadata: stored.clone(),
                     bytes_scanned: opener.metrics.bytes_scanned,
                 },

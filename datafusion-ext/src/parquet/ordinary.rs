@@ -19,11 +19,11 @@ use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::physical_plan::metrics::Count;
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, TryStreamExt};
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, ObjectStore, coalesce_ranges};
 
 use crate::metadata::Metadata;
 use crate::statistics::file_statistics;
+use crate::stored::read_range;
 
 /// Those of the embedded columns from Fletch's footer, and of the others from Parquet's.
 pub(super) fn statistics(metadata: Metadata, table: &SchemaRef) -> Result<Statistics> {
@@ -56,15 +56,22 @@ pub(super) fn statistics(metadata: Metadata, table: &SchemaRef) -> Result<Statis
 #[derive(Clone)]
 pub(super) struct StoredFile {
     pub(super) store: Arc<dyn ObjectStore>,
-    pub(super) path: Path,
+    pub(super) object: ObjectMeta,
     pub(super) metadata: ArrowReaderMetadata,
     pub(super) bytes_scanned: Count,
+}
+
+impl StoredFile {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes, ParquetError> {
+        let bytes = read_range(&*self.store, &self.object, range).await;
+        bytes.map_err(|error| ParquetError::External(error.into()))
+    }
 }
 
 impl AsyncFileReader for StoredFile {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
         self.bytes_scanned.add((range.end - range.start) as usize);
-        async { Ok(self.store.get_range(&self.path, range).await?) }.boxed()
+        self.read(range).boxed()
     }
 
     fn get_byte_ranges(
@@ -72,7 +79,10 @@ impl AsyncFileReader for StoredFile {
         ranges: Vec<Range<u64>>,
     ) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
         self.bytes_scanned.add(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
-        async move { Ok(self.store.get_ranges(&self.path, &ranges).await?) }.boxed()
+        async move {
+            coalesce_ranges(&ranges, |range| self.read(range), OBJECT_STORE_COALESCE_DEFAULT).await
+        }
+        .boxed()
     }
 
     fn get_metadata<'a>(
