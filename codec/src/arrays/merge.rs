@@ -87,7 +87,7 @@ impl Merger {
     /// the keys, disturb an ordered dictionary, or need nested values compared.
     pub(crate) fn add(&mut self, values: &ArrayRef) -> Option<Remap> {
         if !self.last.as_ref().is_some_and(|(last, _)| is_shared(last, values)) {
-            self.given_bytes += Weight::of(values).bytes;
+            self.given_bytes = self.given_bytes.saturating_add(Weight::of(values).bytes);
         }
         let remap = match &self.last {
             Some((last, remap)) if same(last, values) => remap.clone(),

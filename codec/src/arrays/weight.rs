@@ -6,7 +6,7 @@ use std::ops::Add;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
-use super::children::children;
+use super::distinct::{Counted, distinct_children};
 use super::flat::string_bytes;
 use crate::column::types::is_bytes;
 use crate::limits::row_weight;
@@ -21,19 +21,27 @@ pub(crate) struct Weight {
 }
 
 impl Weight {
-    pub(crate) fn of(array: &dyn Array) -> Self {
-        let (data_type, len) = (array.data_type(), array.len() as u64);
-        let mut own = Self { bytes: len.saturating_mul(row_weight(data_type)), short_run_rows: 0 };
-        match data_type {
-            DataType::FixedSizeBinary(size) => own.bytes += len * *size as u64,
-            DataType::RunEndEncoded(ends, _) if ends.data_type() == &DataType::Int16 => {
-                own.short_run_rows = len
-            }
-            _ if is_bytes(data_type) => own.bytes += string_bytes(array),
-            _ => {}
+    pub(crate) fn of(array: &ArrayRef) -> Self {
+        Self::of_pieces(&[(array.clone(), 1)])
+    }
+
+    fn of_pieces(pieces: &[Counted]) -> Self {
+        let own = pieces.iter().map(|(piece, times)| Self::without_children(piece, *times)).sum();
+        distinct_children(pieces).iter().map(|child| Self::of_pieces(child)).fold(own, Self::beside)
+    }
+
+    fn without_children(array: &dyn Array, times: u64) -> Self {
+        let (data_type, len) = (array.data_type(), times.saturating_mul(array.len() as u64));
+        let rest = match data_type {
+            DataType::FixedSizeBinary(size) => len.saturating_mul(*size as u64),
+            _ if is_bytes(data_type) => times.saturating_mul(string_bytes(array)),
+            _ => 0,
+        };
+        let has_short_runs = matches!(data_type, DataType::RunEndEncoded(ends, _) if ends.data_type() == &DataType::Int16);
+        Self {
+            bytes: len.saturating_mul(row_weight(data_type)).saturating_add(rest),
+            short_run_rows: if has_short_runs { len } else { 0 },
         }
-        let of_child = |pieces: &Vec<ArrayRef>| pieces.iter().map(|piece| Self::of(piece)).sum();
-        children(array).iter().map(of_child).fold(own, Self::beside)
     }
 
     /// The weight of two columns, or fields, of the same rows. Adding is for further rows.
@@ -53,7 +61,7 @@ impl Add for Weight {
     fn add(self, other: Self) -> Self {
         Self {
             bytes: self.bytes.saturating_add(other.bytes),
-            short_run_rows: self.short_run_rows + other.short_run_rows,
+            short_run_rows: self.short_run_rows.saturating_add(other.short_run_rows),
         }
     }
 }

@@ -11,7 +11,7 @@ use arrow_data::transform::MutableArrayData;
 use arrow_schema::DataType;
 
 use super::leaf_type;
-use crate::arrays::children::children;
+use crate::arrays::distinct::distinct_children;
 use crate::column::quantized::{Quantizer, fill_of_size};
 use crate::column::types::Number;
 use crate::simd::vectorized;
@@ -52,11 +52,18 @@ impl Lossy {
 
     /// Widens the range by these rows.
     pub(super) fn observe(&mut self, array: &dyn Array) {
-        match array.data_type() {
-            _ if !self.bound.is_relative() => {}
-            DataType::Float32 => self.widen(array.as_primitive::<Float32Type>()),
-            DataType::Float64 => self.widen(array.as_primitive::<Float64Type>()),
-            _ => children(array).iter().flatten().for_each(|items| self.observe(items)),
+        if !self.bound.is_relative() {
+            return;
+        }
+        let mut pieces = vec![(array.slice(0, array.len()), 1)];
+        while let Some(items) = distinct_children(&pieces).pop() {
+            pieces = items;
+        }
+        for (floats, _) in pieces {
+            match self.size {
+                4 => self.widen(floats.as_primitive::<Float32Type>()),
+                _ => self.widen(floats.as_primitive::<Float64Type>()),
+            }
         }
     }
 

@@ -3,18 +3,18 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
-use arrow_select::concat::concat_batches;
 
-use super::WriteOptions;
-use crate::arrays::children::{child_fields, children, has_dictionary};
+use super::{WriteOptions, make_batch};
+use crate::arrays::children::{Picked, child_fields, children, has_dictionary};
+use crate::arrays::gather::{TINY, gather};
 use crate::arrays::merge::Merger;
 use crate::arrays::weight::Weight;
 use crate::limits::MAX_ROW_GROUP_BYTES;
 use crate::tile::TILE;
 use crate::{Error, Result};
 
-/// Fewer rows than this make a batch tiny.
-const TINY: usize = 64;
+/// About the memory that an array takes besides its values.
+const ARRAY_BYTES: u64 = 512;
 
 /// Rows that have been handed to the writer, but not yet encoded. They are slices of the caller's
 /// batches, not copies.
@@ -25,6 +25,10 @@ pub(super) struct RowGroup {
     weight: Weight,
     /// One for each Arrow dictionary in the schema, in the order of [`for_each_dictionary`].
     mergers: Vec<Merger>,
+    /// How many of the last batches are tiny, and have not been offered to [`join`].
+    tiny_batches: usize,
+    /// The memory of the tiny batches that their dictionaries have kept apart.
+    loose_bytes: u64,
 }
 
 /// Why a row group took no more of a batch.
@@ -37,7 +41,16 @@ pub(super) enum Stop {
 }
 
 fn weigh(batch: &RecordBatch) -> Weight {
-    batch.columns().iter().map(|column| Weight::of(column)).fold(Weight::default(), Weight::beside)
+    batch.columns().iter().map(Weight::of).fold(Weight::default(), Weight::beside)
+}
+
+fn join(batches: &[RecordBatch]) -> Option<RecordBatch> {
+    let column = |index| {
+        let parts = batches.iter().map(|batch| Picked::whole(batch.column(index).clone()));
+        gather(&Vec::from_iter(parts))
+    };
+    let columns = (0..batches[0].num_columns()).map(column).collect::<Option<_>>()?;
+    make_batch(batches[0].schema(), columns, batches.iter().map(RecordBatch::num_rows).sum()).ok()
 }
 
 impl RowGroup {
@@ -89,7 +102,9 @@ impl RowGroup {
         if !self.join_dictionaries(&head, options) {
             return Ok(Some(Stop::Complete));
         }
-        if (self.weight + weight).bytes + self.dictionary_bytes() > MAX_ROW_GROUP_BYTES {
+        if (self.weight + weight).bytes.saturating_add(self.dictionary_bytes())
+            > MAX_ROW_GROUP_BYTES
+        {
             return if self.is_empty() { Err(too_heavy(&head)) } else { Ok(Some(Stop::Complete)) };
         }
         *batch = batch.slice(rows, batch.num_rows() - rows);
@@ -121,33 +136,31 @@ impl RowGroup {
 
     /// Joins a run of tiny batches, whose arrays would otherwise take far more memory than their values.
     fn compact(&mut self) {
-        // For these types, Arrow's `concat` keeps every value and the length.
-        let is_flat = |column: &ArrayRef| {
-            !column.data_type().is_nested()
-                && !matches!(
-                    column.data_type(),
-                    DataType::Dictionary(..)
-                        | DataType::RunEndEncoded(..)
-                        | DataType::FixedSizeBinary(0)
-                )
-        };
-        if let Some(run) = self.batches.last_chunk::<TINY>()
-            && run.iter().all(|batch| batch.num_rows() < TINY)
-            && run[0].columns().iter().all(is_flat)
-            && let Ok(joined) = concat_batches(run[0].schema_ref(), run)
-        {
-            self.batches.truncate(self.batches.len() - TINY);
-            self.batches.push(joined);
+        let is_tiny = self.batches.last().is_some_and(|batch| batch.num_rows() < TINY);
+        self.tiny_batches = if is_tiny { self.tiny_batches + 1 } else { 0 };
+        if self.tiny_batches < TINY {
+            return;
+        }
+        let start = self.batches.len() - std::mem::take(&mut self.tiny_batches);
+        let run = &self.batches[start..];
+        match join(run) {
+            Some(joined) => drop(self.batches.splice(start.., [joined])),
+            None => {
+                let arrays: usize = run[0].schema_ref().flattened_fields().len() * run.len();
+                self.loose_bytes += arrays as u64 * ARRAY_BYTES;
+            }
         }
     }
 
     fn dictionary_bytes(&self) -> u64 {
-        self.mergers.iter().map(Merger::bytes).sum()
+        self.mergers.iter().map(Merger::bytes).fold(0, u64::saturating_add)
     }
 
     /// Whether the batch's dictionaries join those so far, without keeping too many alive.
     fn join_dictionaries(&mut self, batch: &RecordBatch, options: &WriteOptions) -> bool {
-        let held = |mergers: &[Merger]| mergers.iter().map(Merger::given_bytes).sum::<u64>();
+        let held = |mergers: &[Merger]| {
+            mergers.iter().map(Merger::given_bytes).fold(self.loose_bytes, u64::saturating_add)
+        };
         let (before, mut index, mut joined) = (held(&self.mergers), 0, true);
         for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             for_each_dictionary(field, column, &mut |key, ordered, values| {
@@ -165,7 +178,9 @@ impl RowGroup {
 fn too_heavy(batch: &RecordBatch) -> Error {
     let weight = |(field, column): &(&std::sync::Arc<Field>, &ArrayRef)| {
         let mut bytes = Weight::of(column).bytes;
-        for_each_dictionary(field, column, &mut |_, _, values| bytes += Weight::of(values).bytes);
+        for_each_dictionary(field, column, &mut |_, _, values| {
+            bytes = bytes.saturating_add(Weight::of(values).bytes)
+        });
         bytes
     };
     let heaviest = batch.schema_ref().fields().iter().zip(batch.columns()).max_by_key(weight);

@@ -85,3 +85,28 @@ fn row_groups_stay_within_16_bit_run_ends() {
     reader.verify().unwrap();
     assert_eq!(reader.slice(0, 40_000).unwrap_err().kind(), ErrorKind::TooLarge);
 }
+
+/// `levels` of list views, in which each of 100 rows has all the rows of the level below.
+fn overlapping_views(levels: usize) -> ArrayRef {
+    (0..levels).fold(Arc::new(Float32Array::from(vec![1.5; 100])), |items, _| {
+        let item = Field::new_list_field(items.data_type().clone(), true).into();
+        Arc::new(ListViewArray::new(item, vec![0; 100].into(), vec![100; 100].into(), items, None))
+    })
+}
+
+#[test]
+fn list_views_count_their_items_each_time_they_use_them() {
+    // A row takes 16 bytes, and 16 for each of 100 lists, and 4 for each of their 100 floats.
+    let row_groups = |bytes| {
+        let options = WriteOptions::default().with_row_group_bytes(bytes);
+        open(write(&[batch_of(overlapping_views(2))], options)).footer().row_groups().to_vec()
+    };
+    assert_eq!(row_groups(40 * 41_616), [40, 40, 20]);
+    assert_eq!(row_groups(40 * 41_616 - 1), [39, 39, 22]);
+
+    // Nothing could visit 100 to the 30th items.
+    let batch = batch_of(overlapping_views(30));
+    let mut writer = Writer::try_new(Vec::new(), batch.schema(), WriteOptions::default()).unwrap();
+    let error = writer.write(&batch).unwrap_err();
+    assert_eq!((error.kind(), error.column()), (ErrorKind::TooLarge, Some("x")));
+}

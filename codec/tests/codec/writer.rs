@@ -13,6 +13,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::generate::{any_type, array};
+use crate::model::rows;
 use crate::{batch_of, config, open, read_all, write};
 
 fn numbers(len: i32) -> RecordBatch {
@@ -39,6 +40,34 @@ proptest! {
             rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| write(batches, options.clone()))
         };
         prop_assert!(on_threads(1, &[whole]) == on_threads(4, &pieces));
+    }
+
+    #[test]
+    fn tiny_batches_keep_their_values(types in prop::collection::vec(any_type(), 4), seed: u64) {
+        let rng = &mut SmallRng::seed_from_u64(seed);
+        for data_type in types {
+            let whole = batch_of(array(&data_type, 300, rng));
+            let pieces = Vec::from_iter((0..150).map(|piece| whole.slice(2 * piece, 2)));
+            let file = write(&pieces, WriteOptions::default());
+            let found = open(file.clone()).slice(0, 300).unwrap();
+            prop_assert!(rows(found.column(0)) == rows(whole.column(0)));
+            if !format!("{data_type:?}").contains("RunEnd") {
+                prop_assert!(file == write(&[whole], WriteOptions::default()));
+            }
+        }
+    }
+
+    #[test]
+    fn scattered_list_views_keep_their_values(types in prop::collection::vec(any_type(), 4), seed: u64) {
+        let rng = &mut SmallRng::seed_from_u64(seed);
+        for data_type in types {
+            let (items, item) = (array(&data_type, 50, rng), Field::new("a", data_type, true));
+            let starts = (0..200).map(|_| rng.random_range(0..47)).collect();
+            let sizes = (0..200).map(|_| rng.random_range(0..4)).collect();
+            let whole = batch_of(Arc::new(ListViewArray::new(item.into(), starts, sizes, items, None)));
+            let found = open(write(std::slice::from_ref(&whole), WriteOptions::default())).slice(0, 200).unwrap();
+            prop_assert!(rows(found.column(0)) == rows(whole.column(0)));
+        }
     }
 }
 
@@ -182,10 +211,31 @@ fn an_encoding_for_a_missing_column_is_refused() {
 
 #[test]
 fn tiny_batches_are_joined_while_they_wait() {
-    let whole = numbers(1000);
-    let buffer = whole.column(0).to_data().buffers()[0].clone();
+    let numbers = numbers(1000).column(0).clone();
+    let buffer = numbers.to_data().buffers()[0].clone();
+    let item = Arc::new(Field::new("a", DataType::Int32, false));
+    let offsets = OffsetBuffer::from_lengths([1; 1000]);
+    let keys = Int32Array::from_iter_values(0..1000);
+    let columns: [ArrayRef; 4] = [
+        Arc::new(ListArray::new(item.clone(), offsets, numbers.clone(), None)),
+        Arc::new(StructArray::new([item].into(), vec![numbers.clone()], None)),
+        Arc::new(DictionaryArray::new(keys, numbers.clone())),
+        numbers,
+    ];
+    let whole = RecordBatch::try_from_iter(columns.map(|column| ("x", column))).unwrap();
     let mut writer = Writer::try_new(Vec::new(), whole.schema(), WriteOptions::default()).unwrap();
     (0..1000).for_each(|row| writer.write(&whole.slice(row, 1)).unwrap());
-    assert!(buffer.strong_count() < 70);
+    assert!(buffer.strong_count() < 2 * 64);
     assert_eq!(writer.finish().unwrap(), write(&[whole], WriteOptions::default()));
+}
+
+#[test]
+fn tiny_batches_that_cannot_be_joined_count_towards_the_row_group() {
+    let batch = |row| {
+        let entry = Arc::new(Int32Array::from(vec![row]));
+        batch_of(Arc::new(DictionaryArray::new(Int32Array::from(vec![0]), entry)))
+    };
+    let options = WriteOptions::default().with_row_group_bytes(100_000);
+    let reader = open(write(&Vec::from_iter((0..600).map(batch)), options));
+    assert_eq!(reader.footer().row_groups(), [256, 256, 88]);
 }
