@@ -1,7 +1,8 @@
 //! Gives each dictionary column one dictionary that only grows, as the Arrow IPC file format
 //! requires. In every other format, a batch may bring a dictionary of its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::mem;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -12,17 +13,50 @@ use arrow::compute::{CastOptions, cast_with_options, concat, take};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::row::{RowConverter, SortField};
 
-/// The dictionaries written so far, by the place of their field in the schema.
+use super::memory::arrow_bytes;
+
+/// Lengthening a dictionary costs as much as all of its entries. So batches wait until they are as
+/// large as the dictionaries, and share one new version of each.
 #[derive(Default)]
-pub(super) struct Dictionaries(HashMap<Vec<usize>, Dictionary>);
+pub(super) struct Dictionaries {
+    /// By the place of their field in the schema.
+    by_place: HashMap<Vec<usize>, Dictionary>,
+    waiting: Vec<RecordBatch>,
+    waiting_bytes: usize,
+}
+
+/// What to do with the array of a dictionary.
+type Step = fn(&mut Dictionary, &ArrayRef) -> Result<ArrayData>;
 
 impl Dictionaries {
-    /// Returns the same rows, with dictionaries that extend those of the earlier batches.
-    pub(super) fn unify(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+    /// Takes a batch, and returns those that need wait no longer.
+    pub(super) fn push(&mut self, batch: &RecordBatch) -> Result<Vec<RecordBatch>> {
+        self.apply(batch, Dictionary::learn)?;
+        self.waiting.push(batch.clone());
+        if self.by_place.values().all(|dictionary| dictionary.added.is_empty()) {
+            return self.flush();
+        }
+        for column in batch.columns() {
+            self.waiting_bytes += arrow_bytes(column)?;
+        }
+        let bytes = self.by_place.values().map(|dictionary| dictionary.bytes).sum();
+        if self.waiting_bytes < bytes { Ok(Vec::new()) } else { self.flush() }
+    }
+
+    /// The batches that wait, with dictionaries that extend those of the earlier ones.
+    pub(super) fn flush(&mut self) -> Result<Vec<RecordBatch>> {
+        self.waiting_bytes = 0;
+        mem::take(&mut self.waiting)
+            .iter()
+            .map(|batch| self.apply(batch, Dictionary::rekey))
+            .collect()
+    }
+
+    fn apply(&mut self, batch: &RecordBatch, step: Step) -> Result<RecordBatch> {
         let mut columns = batch.columns().to_vec();
         for (index, field) in batch.schema_ref().fields().iter().enumerate() {
             if has_dictionary(field) {
-                let data = self.visit(vec![index], field, columns[index].to_data());
+                let data = self.visit(vec![index], field, columns[index].to_data(), step);
                 columns[index] =
                     make_array(data.with_context(|| format!("column {:?}", field.name()))?);
             }
@@ -31,12 +65,17 @@ impl Dictionaries {
         Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
     }
 
-    fn visit(&mut self, place: Vec<usize>, field: &Field, data: ArrayData) -> Result<ArrayData> {
+    fn visit(
+        &mut self,
+        place: Vec<usize>,
+        field: &Field,
+        data: ArrayData,
+        step: Step,
+    ) -> Result<ArrayData> {
         if let Some(ordered) = field.dict_is_ordered() {
             let array = make_array(data);
-            let values = array.as_any_dictionary().values();
-            let dictionary = self.0.entry(place).or_insert_with(|| Dictionary::new(values));
-            return dictionary.rekey(&array, ordered);
+            let first = || Dictionary::new(array.as_any_dictionary().values(), ordered);
+            return step(self.by_place.entry(place).or_insert_with(first), &array);
         }
         if !has_dictionary(field) {
             return Ok(data);
@@ -44,39 +83,53 @@ impl Dictionaries {
         let mut child_data = data.child_data().to_vec();
         for (index, child) in children(field.data_type()).into_iter().enumerate() {
             let place = [place.as_slice(), &[index]].concat();
-            child_data[index] = self.visit(place, child, child_data[index].clone())?;
+            child_data[index] = self.visit(place, child, child_data[index].clone(), step)?;
         }
         Ok(data.into_builder().child_data(child_data).build()?)
     }
 }
 
 struct Dictionary {
+    ordered: bool,
+    /// The entries that batches have been given, and those that have come since.
     values: ArrayRef,
-    /// Where each of `values` stands, by its row encoding. Built when a second dictionary comes.
+    added: Vec<ArrayRef>,
+    len: usize,
+    /// Where each entry stands, by its row encoding, and the bytes of those. Built when a second
+    /// dictionary comes.
     positions: HashMap<Box<[u8]>, u64>,
+    bytes: usize,
     /// The latest batch's dictionary, and the key in `values` of each of its entries. Batches
     /// mostly share their dictionary, so this is worked out once for many.
     latest: ArrayData,
     keys: Option<ArrayRef>,
+    /// The same keys, for each batch that waits.
+    waiting: VecDeque<Option<ArrayRef>>,
 }
 
 impl Dictionary {
-    fn new(values: &ArrayRef) -> Self {
+    fn new(values: &ArrayRef, ordered: bool) -> Self {
         Self {
+            ordered,
             values: Arc::clone(values),
+            added: Vec::new(),
+            len: values.len(),
             positions: HashMap::new(),
+            bytes: 0,
             latest: values.to_data(),
             keys: None,
+            waiting: VecDeque::new(),
         }
     }
 
-    fn rekey(&mut self, array: &ArrayRef, ordered: bool) -> Result<ArrayData> {
+    /// Takes in the entries of a batch that is to wait.
+    fn learn(&mut self, array: &ArrayRef) -> Result<ArrayData> {
         let dictionary = array.as_any_dictionary();
         let entries = dictionary.values().to_data();
         if !self.latest.ptr_eq(&entries) && self.latest != entries {
             let keys = self.extend(dictionary.values())?;
             ensure!(
-                !ordered || keys.values().is_sorted(),
+                !self.ordered || keys.values().is_sorted(),
                 "its ordered dictionary changes order, which an .arrow file cannot hold; write .arrows"
             );
             let strict = CastOptions { safe: false, ..CastOptions::default() };
@@ -87,9 +140,21 @@ impl Dictionary {
             self.keys = Some(keys);
         }
         self.latest = entries;
-        let keys = match &self.keys {
-            Some(keys) => take(keys, dictionary.keys(), None)?.to_data(),
-            None => dictionary.keys().to_data(),
+        self.waiting.push_back(self.keys.clone());
+        Ok(array.to_data())
+    }
+
+    /// Gives the first batch that waits all the entries.
+    fn rekey(&mut self, array: &ArrayRef) -> Result<ArrayData> {
+        if !self.added.is_empty() {
+            let pieces = [&self.values].into_iter().chain(&self.added).map(AsRef::as_ref);
+            self.values = concat(&Vec::from_iter(pieces))?;
+            self.added.clear();
+        }
+        let own = array.as_any_dictionary().keys();
+        let keys = match self.waiting.pop_front().flatten() {
+            Some(keys) => take(&keys, own, None)?.to_data(),
+            None => own.to_data(),
         };
         let builder = keys.into_builder().data_type(array.data_type().clone());
         Ok(builder.child_data(vec![self.values.to_data()]).build()?)
@@ -102,17 +167,20 @@ impl Dictionary {
         if self.positions.is_empty() {
             for (row, position) in encode(&self.values)?.iter().zip(0..) {
                 self.positions.entry(row.data().into()).or_insert(position);
+                self.bytes += row.data().len();
             }
         }
         let (mut keys, mut new) = (Vec::new(), Vec::new());
         for (row, index) in encode(entries)?.iter().zip(0_u64..) {
             keys.push(*self.positions.entry(row.data().into()).or_insert_with(|| {
                 new.push(index);
-                (self.values.len() + new.len() - 1) as u64
+                self.bytes += row.data().len();
+                self.len += 1;
+                self.len as u64 - 1
             }));
         }
         if !new.is_empty() {
-            self.values = concat(&[&self.values, &take(entries, &UInt64Array::from(new), None)?])?;
+            self.added.push(take(entries, &UInt64Array::from(new), None)?);
         }
         Ok(keys.into())
     }

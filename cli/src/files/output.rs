@@ -97,7 +97,9 @@ impl Output {
                 Sink::Fletch(writer) => writer.write(batch)?,
                 Sink::Parquet(writer) => writer.write(batch).map_err(Error::from)?,
                 Sink::Csv(writer) => writer.write(batch)?,
-                Sink::Arrow(writer, dictionaries) => writer.write(&dictionaries.unify(batch)?)?,
+                Sink::Arrow(writer, dictionaries) => {
+                    dictionaries.push(batch)?.iter().try_for_each(|batch| writer.write(batch))?
+                }
                 Sink::Arrows(writer) => writer.write(batch)?,
             }
             Ok(())
@@ -110,7 +112,10 @@ impl Output {
                 Sink::Fletch(writer) => writer.finish()?,
                 Sink::Parquet(writer) => writer.into_inner().map_err(Error::from)?,
                 Sink::Csv(writer) => writer.into_inner(),
-                Sink::Arrow(writer, _) => writer.into_inner()?,
+                Sink::Arrow(mut writer, mut dictionaries) => {
+                    dictionaries.flush()?.iter().try_for_each(|batch| writer.write(batch))?;
+                    writer.into_inner()?
+                }
                 Sink::Arrows(writer) => writer.into_inner()?,
             };
             Ok(file.commit()?)
