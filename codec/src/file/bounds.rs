@@ -17,7 +17,7 @@ use crate::tile::with_word;
 const MAX_BOUND: usize = 64;
 
 /// Bounds as they are stored.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub(super) struct Bounds {
     /// The lower and the upper.
     pub(super) ends: [Vec<u8>; 2],
@@ -74,6 +74,23 @@ impl Extremes {
         let [lows, highs] = [0, 1].map(|end| parts.iter().map(move |part| &part.0[end]));
         let are_apart = order(&highs.clone().min_by(order)?, &lows.clone().max_by(order)?).is_lt();
         Some((Self([lows.min_by(order)?.clone(), highs.max_by(order)?.clone()]), are_apart))
+    }
+
+    /// Whether the bounds hold, however they were found.
+    pub(super) fn obey(&self, data_type: &DataType, bounds: &Bounds) -> bool {
+        let (Self([least, greatest]), [lower, upper]) = (self, &bounds.ends);
+        if data_type.primitive_width().is_some_and(|size| [lower.len(), upper.len()] != [size; 2]) {
+            return false;
+        }
+        let is_whole = |end: &[u8]| end.len() <= MAX_BOUND;
+        let reached = [least == lower && is_whole(least), greatest == upper && is_whole(greatest)];
+        match bounds.exact {
+            true => reached == [true; 2],
+            false => {
+                compare(data_type, lower, least).is_le()
+                    && (reached[1] || compare(data_type, greatest, upper).is_lt())
+            }
+        }
     }
 
     /// `None` if no short string follows the greatest.

@@ -38,6 +38,7 @@ struct Parsed {
     segment: Segment,
     /// By tag, from the first.
     sections: [Range<usize>; SECTIONS],
+    has_unknown_sections: bool,
     offset: u64,
     columns: usize,
     row_groups: Vec<u32>,
@@ -104,7 +105,7 @@ impl Footer {
     }
 
     fn parse(name: &str, segment: Segment, offset: u64) -> Result<Self> {
-        let sections = find_sections(&segment)?;
+        let (sections, has_unknown_sections) = find_sections(&segment)?;
         let shape = segment.read(sections[0].clone())?;
         let mut cursor = Cursor(&shape);
         ensure!(
@@ -128,6 +129,7 @@ impl Footer {
                 name: name.into(),
                 segment,
                 sections,
+                has_unknown_sections,
                 offset,
                 columns,
                 row_groups,
@@ -267,6 +269,10 @@ impl Footer {
         self.0.name.clone()
     }
 
+    pub(super) fn has_unknown_sections(&self) -> bool {
+        self.0.has_unknown_sections
+    }
+
     /// Where the chunks end.
     pub(super) fn offset(&self) -> u64 {
         self.0.offset
@@ -372,22 +378,27 @@ impl Footer {
     }
 }
 
-fn find_sections(segment: &Segment) -> Result<[Range<usize>; SECTIONS]> {
+/// Also says whether there are others, which later releases add.
+fn find_sections(segment: &Segment) -> Result<([Range<usize>; SECTIONS], bool)> {
     let start = segment.payload_start() + 4;
     let count = Cursor(&segment.read(start - 4..start)?).count()?;
     let directory = segment.read(start..start + 8 * count)?;
     let (mut cursor, mut offset) = (Cursor(&directory), start + directory.len());
     let mut sections: [Range<usize>; SECTIONS] = Default::default();
+    let mut has_others = false;
     for _ in 0..count {
         let (tag, len) = (cursor.count()?, cursor.count()?);
-        // Sections that later versions add are skipped.
-        if let Some(section) = sections.get_mut(tag.wrapping_sub(1)) {
-            *section = offset..offset + len;
+        match sections.get_mut(tag.wrapping_sub(1)) {
+            Some(section) => {
+                ensure!(section.end == 0, "the footer has section {tag} twice");
+                *section = offset..offset + len;
+            }
+            None => has_others = true,
         }
         offset += len;
     }
     ensure!(offset <= segment.len(), "the footer is shorter than its sections");
-    Ok(sections)
+    Ok((sections, has_others))
 }
 
 /// The error for a name that no column has. It lists the first few that exist.

@@ -125,7 +125,8 @@ fn put_type(data_type: &DataType, out: &mut Vec<u8>) {
     use DataType::*;
     match data_type {
         Timestamp(unit, zone) => {
-            out.put([TIMESTAMP, *unit as u8, zone.is_some().into()]);
+            let unit = UNITS.iter().position(|known| known == unit).expect("Arrow has four units");
+            out.put([TIMESTAMP, unit as u8, zone.is_some().into()]);
             zone.iter().for_each(|zone| out.put_string(zone));
         }
         Decimal32(precision, scale) => out.put([DECIMAL32, *precision, *scale as u8]),

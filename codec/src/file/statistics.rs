@@ -37,7 +37,7 @@ pub struct ColumnStatistics {
 }
 
 /// The statistics of one chunk or zone.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub(super) struct Summary {
     /// Only what a zone takes from its chunk can be unknown.
     pub(super) nulls: Option<usize>,
@@ -45,6 +45,7 @@ pub(super) struct Summary {
 }
 
 /// The rows in each zone of a row group.
+#[doc(hidden)]
 pub fn zone_lens(rows: usize) -> impl Iterator<Item = usize> {
     (0..rows).step_by(ZONE_ROWS).map(move |first| ZONE_ROWS.min(rows - first))
 }
@@ -98,6 +99,17 @@ impl Summary {
             summary(pieces, Some(&all)),
             zones.map(|(zone, extremes)| summary(zone, extremes.as_ref())).collect(),
         )
+    }
+
+    /// Whether it describes these rows. A writer is free to give looser bounds, or none.
+    pub(super) fn is_true_of(&self, rows: ArrayRef) -> bool {
+        let (data_type, pieces) = (rows.data_type(), std::slice::from_ref(&rows));
+        let holds = |bounds: &Bounds| {
+            has_bounds(data_type)
+                && Extremes::new(data_type, pieces)
+                    .map_or(!bounds.exact, |own| own.obey(data_type, bounds))
+        };
+        self.nulls == Self::of_nulls(pieces).nulls && self.bounds.as_ref().is_none_or(holds)
     }
 
     /// What follows for a zone of `len` rows from the statistics of its chunk, of `rows` rows.

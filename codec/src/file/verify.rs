@@ -5,8 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::Reader;
-use super::statistics::Summary;
+use super::{Reader, ZONE_ROWS, zone_lens};
 use crate::Result;
 use crate::error::ensure;
 use crate::limits::Budget;
@@ -29,8 +28,10 @@ impl Reader {
                 columns.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?.concat();
             places.sort_unstable_by_key(|place| place.start);
             places.push(footer.offset()..footer.offset());
+            // A later release may add segments that only a section of its own leads to.
+            let allows_gaps = self.is_embedded || footer.has_unknown_sections();
             let end = places.iter().try_fold(ALIGNMENT as u64, |end, place| {
-                (place.start == end || (self.is_embedded && place.start > end)).then_some(place.end)
+                (place.start == end || (allows_gaps && place.start > end)).then_some(place.end)
             });
             ensure!(end.is_some(), "the chunks overlap, or leave a gap");
             Ok(())
@@ -58,12 +59,13 @@ impl Reader {
                     field.is_nullable() || array.null_count() == 0,
                     "row group {group} has nulls, though the column cannot"
                 );
-                let (mut actual, actual_zones) = Summary::with_zones(field.data_type(), &[array]);
-                // A writer may leave out bounds and zones.
-                actual.bounds.take_if(|_| stored.bounds.is_none());
+                let rows = zone_lens(array.len())
+                    .enumerate()
+                    .map(|(zone, len)| array.slice(zone * ZONE_ROWS, len));
+                let mut zones = zones.remove(&group).into_iter().flatten().zip(rows);
                 ensure!(
-                    actual == stored
-                        && zones.remove(&group).is_none_or(|zones| zones == actual_zones),
+                    stored.is_true_of(array.clone())
+                        && zones.all(|(zone, rows)| zone.is_true_of(rows)),
                     "the statistics of row group {group} are wrong"
                 );
             }

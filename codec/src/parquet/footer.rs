@@ -15,7 +15,10 @@ use super::{Mode, carrier, types};
 use crate::error::ensure;
 use crate::file::MAGIC;
 use crate::limits::MAX_FOOTER_BYTES;
-use crate::{Error, Footer, Result};
+use crate::{Error, ErrorKind, Footer, Result};
+
+pub(super) const LATER: &str =
+    "the embedded chunks need a later release of Fletch; the ordinary columns are used";
 
 /// What Parquet's footer and Fletch's say together. It does no I/O. Cloning is cheap.
 #[derive(Debug, Clone)]
@@ -26,6 +29,8 @@ pub struct ParquetFooter {
     embedded: Option<Footer>,
     /// For each column of `embedded`, its position in `schema`, rising.
     positions: Arc<[usize]>,
+    /// Whether it is a dual file whose chunks only a later release can read.
+    pub(super) is_later: bool,
 }
 
 impl ParquetFooter {
@@ -52,7 +57,9 @@ impl ParquetFooter {
             // A rewrite can give a compact file the same places by chance, but never the footer.
             match entry.as_ref().zip(embedded.filter(|bytes| bytes.ends_with(MAGIC))) {
                 Some((entry, bytes)) => match plain.with_embedded(name, entry, bytes) {
-                    Err(_) if entry.mode == Mode::Dual => Ok(plain),
+                    Err(error) if entry.mode == Mode::Dual => {
+                        Ok(Self { is_later: error.kind() == ErrorKind::Unsupported, ..plain })
+                    }
                     outcome => outcome,
                 },
                 None => plain.refuse_carriers(entry).map(|()| plain),
@@ -75,7 +82,14 @@ impl ParquetFooter {
         if schema.fields() != ordinary.schema().fields() {
             ordinary = load(ArrowReaderOptions::new().with_schema(schema.clone()))?;
         }
-        Ok(Self { mode: Mode::Plain, ordinary, schema, embedded: None, positions: Arc::new([]) })
+        Ok(Self {
+            mode: Mode::Plain,
+            ordinary,
+            schema,
+            embedded: None,
+            positions: Arc::new([]),
+            is_later: false,
+        })
     }
 
     fn with_embedded(&self, name: &str, entry: &Entry, bytes: Bytes) -> Result<Self> {
@@ -83,7 +97,9 @@ impl ParquetFooter {
         let own = footer.schema()?;
         if entry.mode == Mode::Dual {
             for index in 0..footer.num_columns() {
-                ensure!(footer.features(index)?.is_empty(), "the chunks need a later release");
+                if !footer.features(index)?.is_empty() {
+                    return Err(Error::unsupported(LATER));
+                }
             }
         }
         let names: HashSet<_> = own.fields().iter().map(|field| field.name()).collect();
@@ -109,6 +125,7 @@ impl ParquetFooter {
             schema: Arc::new(Schema::new_with_metadata(fields, self.schema.metadata.clone())),
             embedded: Some(footer),
             positions: positions.into(),
+            is_later: false,
         })
     }
 
@@ -145,9 +162,9 @@ impl ParquetFooter {
         self.mode
     }
 
-    /// Whether the file has Fletch's entry, but no chunks that can be used with it.
+    /// Whether the file has Fletch's entry, but not the chunks that the entry was written for.
     pub fn is_rewritten(&self) -> bool {
-        self.embedded.is_none() && entry::text(self.metadata()).is_some()
+        self.embedded.is_none() && !self.is_later && entry::text(self.metadata()).is_some()
     }
 
     /// The table's schema. Embedded columns have the types that the writer was given.

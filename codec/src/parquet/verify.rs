@@ -2,6 +2,7 @@
 
 use super::batches::Pairs;
 use super::entry::Entry;
+use super::footer::LATER;
 use super::{Mode, ParquetReader, types};
 use crate::error::ensure;
 use crate::{Error, Result};
@@ -14,6 +15,9 @@ impl ParquetReader {
     /// both copies of a column in a dual file hold the same values.
     pub fn verify(&self) -> Result<()> {
         self.named(|| {
+            if self.footer.is_later {
+                return Err(Error::unsupported(LATER));
+            }
             // No rewrite keeps the gaps between the row groups, so this is damage.
             let in_place =
                 Entry::find(self.metadata()).is_some_and(|e| e.describes(self.metadata()));

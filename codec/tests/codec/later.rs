@@ -23,18 +23,20 @@ fn words(numbers: &[u32]) -> &[u8] {
     bytemuck::cast_slice(numbers)
 }
 
-/// Changes the footer that ends at `end`. Its metadata makes way for two sections: one says that the
-/// second column needs the feature `sum`, and the other has an unknown tag.
-fn add_feature(file: &[u8], end: usize) -> Bytes {
+type Sections = BTreeMap<u32, Vec<u8>>;
+
+/// Changes the footer that ends at `end`. Its metadata is dropped, which makes room.
+fn change_footer(file: &[u8], end: usize, change: impl FnOnce(&mut Sections)) -> Bytes {
     let word = |bytes: &[u8]| u32::from_le_bytes(*bytes.first_chunk().unwrap());
     let (start, mut file) = (end - 16 - word(&file[end - 16..]) as usize, file.to_vec());
     let footer = &mut file[start..end - 16];
     let (directory, mut contents) = footer[20..].split_at(8 * word(&footer[16..]) as usize);
-    let section =
-        |entry: &[u8]| (word(entry), contents.split_off(..word(&entry[4..]) as usize).unwrap());
-    let mut sections = BTreeMap::from_iter(directory.chunks(8).map(section));
-    let features = [words(&[0, 11, 1, 3]), b"sum"].concat();
-    sections.extend([(2, words(&[0])), (9, &features), (77, &[1])]);
+    let section = |entry: &[u8]| {
+        (word(entry), contents.split_off(..word(&entry[4..]) as usize).unwrap().to_vec())
+    };
+    let mut sections = Sections::from_iter(directory.chunks(8).map(section));
+    sections.insert(2, words(&[0]).into());
+    change(&mut sections);
 
     let mut payload = words(&[sections.len() as u32]).to_vec();
     sections.iter().for_each(|(&tag, bytes)| payload.extend(words(&[tag, bytes.len() as u32])));
@@ -42,6 +44,12 @@ fn add_feature(file: &[u8], end: usize) -> Bytes {
     footer[16..][..payload.len()].copy_from_slice(&payload);
     seal(footer);
     file.into()
+}
+
+/// The second column needs the feature `sum`, which a section with an unknown tag describes.
+fn add_feature(file: &[u8], end: usize) -> Bytes {
+    let features = [words(&[0, 11, 1, 3]), b"sum"].concat();
+    change_footer(file, end, |sections| sections.extend([(9, features), (77, vec![1])]))
 }
 
 const REFUSAL: &str =
@@ -81,9 +89,40 @@ fn a_dual_file_falls_back_on_its_ordinary_columns() {
         ParquetReader::try_new(add_feature(&file, end), "test.parquet").unwrap()
     });
     assert_eq!((dual.mode(), dual.slice(0, 99).unwrap()), (Mode::Plain, table()));
+    assert!(!dual.is_rewritten() && dual.verify().unwrap_err().kind() == ErrorKind::Unsupported);
     assert_eq!(
         compact.project(&[0]).unwrap().slice(0, 99).unwrap(),
         table().project(&[0]).unwrap()
     );
     assert_eq!(compact.slice(0, 99).unwrap_err().to_string(), format!("test.parquet: {REFUSAL}"));
+}
+
+#[test]
+fn an_unknown_section_may_lead_to_segments_of_its_own() {
+    let file = write(&[table()], WriteOptions::default());
+    let start = file.len() - 16 - open(file.clone()).footer().stored_bytes();
+    let longer = [&file[..start], &[7; 128], &file[start..]].concat();
+    let [with, without] = [Some((77, vec![1])), None].map(|unknown| {
+        open(change_footer(&longer, longer.len(), |sections| {
+            sections.get_mut(&1).unwrap()[..8].copy_from_slice(&(start as u64 + 128).to_le_bytes());
+            sections.extend(unknown);
+        }))
+    });
+    with.verify().unwrap();
+    assert!(without.verify().unwrap_err().to_string().contains("leave a gap"));
+}
+
+#[test]
+fn any_true_bounds_pass() {
+    let file = write(&[table().project(&[0]).unwrap()], WriteOptions::default());
+    let passes = |kind: u8, [lower, upper]: [i32; 2]| {
+        let record =
+            [words(&[15, 0]), &[kind, 4], &lower.to_le_bytes(), &[4], &upper.to_le_bytes()];
+        let file =
+            change_footer(&file, file.len(), |sections| drop(sections.insert(6, record.concat())));
+        open(file).verify().is_ok()
+    };
+    let (exact, loose) = (1, 2);
+    assert!(passes(exact, [0, 98]) && passes(loose, [0, 98]) && passes(loose, [-5, 500]));
+    assert!(!passes(exact, [-5, 98]) && !passes(loose, [1, 98]) && !passes(loose, [0, 97]));
 }

@@ -56,9 +56,7 @@ impl Summary {
             Format::Parquet => {
                 let reader = ParquetReader::open(&file.path)?;
                 if reader.is_rewritten() {
-                    warn!(
-                        "{file}: it reads as plain Parquet, since another program has rewritten it or it needs a later release"
-                    );
+                    warn!("{file}: another program has rewritten it, so it is plain Parquet now");
                 }
                 let format = match reader.mode() {
                     Mode::Plain => "parquet".to_owned(),
