@@ -131,7 +131,8 @@ impl Chunk {
         })
     }
 
-    /// Its header, for other back ends. See [`layout`](crate::layout).
+    /// Its header, for other back ends.
+    #[doc(hidden)]
     pub fn node(&self) -> &Node {
         &self.0.node
     }
@@ -141,7 +142,8 @@ impl Chunk {
         self.0.offset..self.0.offset + self.0.segment.len() as u64
     }
 
-    /// Its segment, to which the areas of [`node`](Self::node) refer.
+    /// Its segment, to which the areas of its header refer.
+    #[doc(hidden)]
     pub fn bytes(&self) -> &Bytes {
         match &self.0.segment {
             Segment::Resident(bytes) => bytes,

@@ -83,6 +83,7 @@ encodings! {
 
 impl Encoding {
     /// The stream options of the eleven schemes; `None` for the other encodings.
+    #[doc(hidden)]
     pub fn options(self) -> Option<Options> {
         use Encoding::*;
         let (reference, patches) = match self {

@@ -1,11 +1,12 @@
-//! A chunk's header as a typed view, for back ends that decode or encode elsewhere, such as on a
-//! GPU. Reading and writing Arrow arrays needs none of this.
+//! A chunk's header as a typed view, for Fletch's other crates. It is not part of the public API:
+//! they depend on this crate's exact version, and any release may change it.
 //!
 //! Start from [`Chunk::node`]. Opening a chunk has checked every scalar, and that every [`Area`]
 //! lies within [`Chunk::bytes`] and is long enough for the counts in the header. It has not looked
 //! inside the areas: a decoder must check [`Starts`], widths by tile, slots and codes as it goes.
 //!
-//! The types mirror `docs/format.md`, and gain variants when the format does.
+//! The types mirror `docs/format.md`. Their enums are exhaustive, so that when the format gains a
+//! variant, the compiler points at every back end that must learn it.
 
 pub use crate::column::alp::Alp;
 pub use crate::column::alp_rd::AlpRd;

@@ -43,6 +43,7 @@ mod encoding;
 mod error;
 mod error_bound;
 mod file;
+#[doc(hidden)]
 pub mod layout;
 pub mod lc;
 pub mod limits;

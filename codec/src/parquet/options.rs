@@ -11,6 +11,7 @@ use crate::{Error, Result, WriteOptions};
 
 /// How a Parquet file holds Fletch chunks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
 pub enum Mode {
     /// It has none.
     Plain,

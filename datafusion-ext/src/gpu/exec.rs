@@ -51,6 +51,7 @@ impl GpuExec {
     }
 
     /// The CUDA source of its general kernel, for files that have the table's schema.
+    #[doc(hidden)]
     pub fn kernel_source(&self) -> Result<String> {
         let program = Program::for_table(&self.fragment);
         let program = program.map_err(|reason| internal_datafusion_err!("{reason}"))?;

@@ -9,6 +9,7 @@ use datafusion::error::{DataFusionError, Result};
 
 /// Where scans of Fletch files, their filters and their aggregates run.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Device {
     /// Always on the CPU.
     #[default]

@@ -80,6 +80,7 @@ impl Groups<'_> {
 impl Gpu {
     /// Runs a [`Query::aggregate`] on row groups that it [can read](Query::can_read), and waits for
     /// it. `None` if it has no exact answer for them.
+    #[doc(hidden)]
     pub fn aggregate<'a>(&self, query: &'a Query, parts: &[Part]) -> Result<Option<Groups<'a>>> {
         let Some((keys, _)) = query.plan.groups.as_ref().filter(|_| !parts.is_empty()) else {
             return Err(Error::invalid("aggregates and a row group are needed"));

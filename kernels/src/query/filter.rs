@@ -23,6 +23,7 @@ impl Gpu {
     /// Runs a [`Query::filter`] on row groups that it [can read](Query::can_read), and waits for it.
     /// Gives the rows that pass, in order, as `UInt32` numbers within their columns. `None` if it
     /// has no exact answer for them.
+    #[doc(hidden)]
     pub fn filter(&self, query: &Query, parts: &[Part]) -> Result<Option<DeviceArray>> {
         if query.plan.groups.is_some() || parts.is_empty() {
             return Err(Error::invalid("a filter without aggregates and a row group are needed"));

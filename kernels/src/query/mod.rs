@@ -1,5 +1,8 @@
 //! Filters and aggregates that run on compressed columns, as one kernel.
 //!
+//! This serves `fletch-datafusion`, which depends on this crate's exact version. It is not part of
+//! the public API.
+//!
 //! A [`Query`] is a plan of [`Expr`]s over some [`Column`]s. [`Gpu::aggregate`](crate::Gpu::aggregate)
 //! and [`Gpu::filter`](crate::Gpu::filter) generate a kernel for it, and run that on some row groups.
 //! They give the exact answer, or none: where a result overflows, a divisor is zero or a chunk is
