@@ -35,6 +35,13 @@ pub(crate) fn check_codes<C: Copy + Ord + Default + Into<u64>>(
     Ok(())
 }
 
+/// The commonest value of a small sample, and how often it stands there. Sorts the sample.
+pub(crate) fn mode<T: Copy + Ord>(sample: &mut [T]) -> Option<(T, usize)> {
+    sample.sort_unstable();
+    let longest = sample.chunk_by(T::eq).max_by_key(|equal| equal.len())?;
+    Some((longest[0], longest.len()))
+}
+
 /// The distinct values of some rows, in no order, and each row's place among them.
 pub(crate) struct Distinct<V> {
     pub(crate) values: Vec<V>,

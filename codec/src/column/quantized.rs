@@ -1,5 +1,6 @@
 //! Floats within an error bound, stored as multiples of a step, as in cuSZp (Huang et al., 2023).
 
+use super::dictionary::mode;
 use crate::Result;
 use crate::column::alp::{from_integer, nearest_integer, to_f64};
 use crate::error::ensure;
@@ -153,8 +154,7 @@ pub(crate) fn fill_of_size(fill: Option<f64>, size: usize) -> f64 {
 /// The commonest value among some patches, if a sample says that it has more than `rows` of them.
 fn commonest<T: Word>(patches: &[(usize, T)], rows: usize) -> Option<T> {
     let step = patches.len() / 64 + 1;
-    let mut sample: Vec<T> = patches.iter().step_by(step).map(|&(_, bits)| bits).collect();
-    sample.sort_unstable();
-    let longest = sample.chunk_by(T::eq).max_by_key(|equal| equal.len())?;
-    (longest.len() > 1 && longest.len() * step > rows).then_some(longest[0])
+    let (value, count) =
+        mode(&mut Vec::from_iter(patches.iter().step_by(step).map(|&(_, bits)| bits)))?;
+    (count > 1 && count * step > rows).then_some(value)
 }

@@ -8,6 +8,7 @@ use super::blocks::{self, Unit};
 use super::stream::{self, Content};
 use super::{Contest, Wish, mask};
 use crate::Encoding;
+use crate::column::dictionary::mode;
 use crate::column::ints::{IntsDraft, SpreadDraft};
 use crate::column::lengths::LengthsDraft;
 use crate::column::mask::MaskDraft;
@@ -188,10 +189,9 @@ fn sample<T: Word>(values: &[T]) -> impl Iterator<Item = T> {
 
 /// The commonest value in a sample, and its share of it.
 fn commonest<T: Word>(values: &[T]) -> (T, f64) {
-    let mut sample: Vec<T> = sample(values).collect();
-    sample.sort_unstable();
-    let longest = sample.chunk_by(T::eq).max_by_key(|equal| equal.len());
-    longest.map_or((T::ZERO, 0.0), |equal| (equal[0], equal.len() as f64 / sample.len() as f64))
+    let sample = &mut Vec::from_iter(sample(values));
+    mode(sample)
+        .map_or((T::ZERO, 0.0), |(value, count)| (value, count as f64 / sample.len() as f64))
 }
 
 fn differing<T: Word>(values: &[T], fill: T) -> BooleanBuffer {
