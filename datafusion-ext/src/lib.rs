@@ -16,6 +16,9 @@
 
 mod bind;
 mod bounds;
+#[cfg(feature = "cluster")]
+pub mod cluster;
+mod codec;
 mod evaluate;
 mod fetch;
 mod filter;
@@ -39,6 +42,7 @@ mod stored;
 
 use datafusion::error::DataFusionError;
 
+pub use codec::FletchCodec;
 pub use format::FletchFormat;
 pub use parquet::FletchParquetFormat;
 pub use schema::merge_schemas;

@@ -38,9 +38,9 @@ pub struct FletchSource {
     /// Conjuncts, on the table's schema.
     filters: Vec<Expr>,
     key_sets: KeySets,
-    filter_pushdown: bool,
+    pub(crate) filter_pushdown: bool,
     /// Set if the session would have liked to use a GPU.
-    reason_for_cpu: Option<String>,
+    pub(crate) reason_for_cpu: Option<String>,
     batch_rows: usize,
     pub(crate) cache: Option<Arc<FileMetadataCache>>,
     pool: Arc<dyn MemoryPool>,

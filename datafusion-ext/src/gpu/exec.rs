@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
+#[cfg(feature = "cluster")]
+use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
+use datafusion::physical_expr::{Partitioning, PhysicalExpr, conjunction_opt};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::{
@@ -48,6 +51,46 @@ impl GpuExec {
             above,
             metrics: Default::default(),
         }
+    }
+
+    /// Undoes [`work`](Self::work). `None` if `work` is no such plan.
+    pub(crate) fn from_work(
+        work: &Arc<dyn ExecutionPlan>,
+        partitions: usize,
+        runtime: Arc<GpuRuntime>,
+        above: Vec<Reason>,
+    ) -> Result<Option<Self>> {
+        let aggregate = work
+            .downcast_ref::<AggregateExec>()
+            .filter(|own| *own.mode() == AggregateMode::Partial);
+        let rows = Fragment::of_rows(aggregate.map_or(work, AggregateExec::input).as_ref())?;
+        let properties = PlanProperties::clone(work.properties())
+            .with_partitioning(Partitioning::UnknownPartitioning(partitions));
+        Ok(rows.map(|rows| {
+            let fragment = Fragment { aggregate: aggregate.cloned(), ..rows };
+            Self::new(fragment, Arc::new(properties), runtime, above)
+        }))
+    }
+
+    /// A plan that gives the same rows on the CPU, though perhaps in other partitions.
+    pub(crate) fn work(&self) -> Result<Arc<dyn ExecutionPlan>> {
+        self.fragment.to_plan(self.fragment.scan.file_groups.clone())
+    }
+
+    pub(crate) fn rest_on_cpu(&self) -> &[Reason] {
+        &self.above
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn scan(&self) -> &FileScanConfig {
+        &self.fragment.scan
+    }
+
+    /// The same work on other files of the table.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn with_scan(&self, scan: FileScanConfig) -> Arc<dyn ExecutionPlan> {
+        let fragment = Arc::new(Fragment { scan, ..Fragment::clone(&self.fragment) });
+        Arc::new(Self { fragment, metrics: Default::default(), ..self.clone() })
     }
 
     /// The CUDA source of its general kernel, for files that have the table's schema.

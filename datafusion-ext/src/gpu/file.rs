@@ -66,7 +66,9 @@ impl Partition {
     /// The fragment may end in more partitions than its scan had, or in fewer.
     pub(super) async fn run(self, partition: usize, partitions: usize) -> Result<()> {
         // Fails if there is no GPU, even if no row would have gone there.
-        self.runtime.run(|_| Ok(())).await?;
+        if !self.runtime.stands_in {
+            self.runtime.run(|_| Ok(())).await?;
+        }
         let files = self.fragment.scan.file_groups.iter().flat_map(|group| group.iter());
         let table_bytes = files.map(PartitionedFile::effective_size).sum();
         for group in (partition..self.fragment.scan.file_groups.len()).step_by(partitions) {
@@ -82,7 +84,7 @@ impl Partition {
         let loader = Loader::open(&self.runtime, &self.context, scan, object, &self.scan).await?;
         let footer = &loader.metadata.footer;
         let owned = owned_row_groups(footer.first_rows(), object.size, file.range.clone());
-        let Some(program) = self.program(file, &loader)? else {
+        let Some(program) = self.program(file, &loader)?.filter(|_| !self.runtime.stands_in) else {
             return self.on_cpu(file, Vec::from_iter(owned)).await;
         };
         let mut pruner = Pruner::new(footer.clone(), owned.clone());

@@ -80,10 +80,14 @@ impl Fragment {
 
     /// The same work on the CPU, for one file or some of its row groups.
     pub(super) fn on_cpu(&self, file: PartitionedFile) -> Result<Arc<dyn ExecutionPlan>> {
+        self.to_plan(vec![FileGroup::new(vec![file])])
+    }
+
+    pub(super) fn to_plan(&self, files: Vec<FileGroup>) -> Result<Arc<dyn ExecutionPlan>> {
         let source = self.source().with_work(self.projection.clone(), self.filters.clone());
         let scan = FileScanConfigBuilder::from(self.scan.clone())
             .with_source(Arc::new(source))
-            .with_file_groups(vec![FileGroup::new(vec![file])])
+            .with_file_groups(files)
             .with_statistics(Statistics::new_unknown(self.table_schema()))
             .with_output_ordering(Vec::new())
             .with_output_partitioning(None);

@@ -20,6 +20,8 @@ pub struct GpuRuntime {
     /// Handles with streams of their own, on which partitions don't wait for each other.
     idle: Mutex<Vec<Gpu>>,
     pub(super) cache: Cache,
+    /// Whether plans are made as if there were a GPU, and their operators use the CPU.
+    pub(super) stands_in: bool,
 }
 
 /// None of these locks guards an invariant that a panic could break.
@@ -31,6 +33,19 @@ impl GpuRuntime {
     /// Uses this GPU.
     pub fn new(gpu: Gpu) -> Self {
         Self { gpu: OnceLock::from(Ok(gpu)), ..Self::default() }
+    }
+
+    /// Never opens a GPU, for this reason.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn absent(reason: &str) -> Self {
+        let error = Arc::new(DataFusionError::Execution(reason.to_owned()));
+        Self { gpu: OnceLock::from(Err(error)), ..Self::default() }
+    }
+
+    /// For a process without a GPU, in a cluster where others have one.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn stand_in() -> Self {
+        Self { stands_in: true, ..Self::absent("only the workers use GPUs") }
     }
 
     /// The GPU, or why there is none.

@@ -1,0 +1,51 @@
+//! A GPU operator travels as the plan that does the same work on the CPU.
+
+use std::sync::Arc;
+
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::Result;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion_proto::physical_plan::{PhysicalPlanDecodeContext, PhysicalProtoConverterExtension};
+use datafusion_proto::protobuf::PhysicalPlanNode;
+use prost::Message;
+
+use super::{FletchCodec, damaged};
+use crate::gpu::{GpuExec, GpuRuntime};
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Gpu {
+    #[prost(message, required, tag = "1")]
+    work: PhysicalPlanNode,
+    #[prost(uint32, tag = "2")]
+    partitions: u32,
+    #[prost(string, repeated, tag = "3")]
+    rest_on_cpu: Vec<String>,
+}
+
+pub(super) fn encode(
+    exec: &GpuExec,
+    converter: &dyn PhysicalProtoConverterExtension,
+) -> Result<Gpu> {
+    Ok(Gpu {
+        work: converter.execution_plan_to_proto(&exec.work()?, &FletchCodec)?,
+        partitions: (exec as &dyn ExecutionPlan).output_partitioning().partition_count() as u32,
+        rest_on_cpu: exec.rest_on_cpu().to_vec(),
+    })
+}
+
+pub(super) fn decode(
+    gpu: Gpu,
+    ctx: &PhysicalPlanDecodeContext,
+    converter: &dyn PhysicalProtoConverterExtension,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    if gpu.partitions == 0 {
+        return Err(damaged("a GpuExec has no partitions"));
+    }
+    let runtime =
+        ctx.task_ctx().session_config().get_extension::<GpuRuntime>().ok_or_else(|| {
+            plan_datafusion_err!("a GpuExec needs a session in which Fletch is registered")
+        })?;
+    let work = converter.proto_to_execution_plan(&gpu.work, ctx)?;
+    let exec = GpuExec::from_work(&work, gpu.partitions as usize, runtime, gpu.rest_on_cpu)?;
+    Ok(Arc::new(exec.ok_or_else(|| damaged("a GpuExec has no scan"))?))
+}
