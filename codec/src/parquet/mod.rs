@@ -26,6 +26,7 @@
 //! ```
 
 mod async_writer;
+mod batch_rows;
 mod batches;
 mod carrier;
 mod compact;

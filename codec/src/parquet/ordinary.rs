@@ -17,12 +17,10 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::batch_rows::batch_rows;
 use super::error::{damaged, without_panic};
 use crate::error::ensure;
 use crate::{Error, Result, Source};
-
-/// Batches of wide rows are cut to about this size.
-const BATCH_BYTES: i64 = 32 << 20;
 
 /// Some bytes of a [`Source`], as the Parquet library wants them.
 #[derive(Debug, Clone)]
@@ -158,20 +156,17 @@ impl OrdinaryBatches {
             return Ok(None);
         }
 
-        // The uncompressed size counts a string once, however many rows a dictionary gives it to.
         let chunks =
             group.columns().iter().enumerate().filter(|(i, _)| self.mask.leaf_included(*i));
-        let sizes = chunks.map(|(_, chunk)| {
-            chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0))
-        });
-        let row_bytes = (sizes.fold(0, i64::saturating_add) / group.num_rows()).max(1);
+        let chunks = Vec::from_iter(chunks.map(|(_, chunk)| chunk));
+        let fitting = batch_rows(&self.file, &chunks, len).map_err(damaged)?;
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             self.file.clone(),
             self.metadata.clone(),
         )
         .with_row_groups(vec![index])
         .with_projection(self.mask.clone())
-        .with_batch_size(((BATCH_BYTES / row_bytes) as usize).clamp(1, self.batch_rows));
+        .with_batch_size(fitting.clamp(1, self.batch_rows));
         if self.rows_left < len {
             builder = builder
                 .with_row_selection(RowSelection::from_consecutive_ranges(own.into_iter(), len));

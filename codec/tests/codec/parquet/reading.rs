@@ -109,3 +109,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn shared_strings_make_small_batches_without_size_statistics() {
+    use parquet::basic::Encoding;
+    use parquet::file::properties::EnabledStatistics;
+    let table = batch_of(Arc::new(StringArray::from(vec!["a".repeat(100_000); 400])));
+    let bare = || WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None);
+    let prefixes = bare().set_dictionary_enabled(false).set_encoding(Encoding::DELTA_BYTE_ARRAY);
+    for properties in [bare(), prefixes] {
+        let file = open(&try_write(&table, properties, options(Mode::Plain)).unwrap());
+        assert_eq!(file.metadata().row_group(0).column(0).unencoded_byte_array_data_bytes(), None);
+        let rows = file.batches(8192).unwrap().map(|batch| batch.unwrap().num_rows());
+        assert_eq!(Vec::from_iter(rows), [335, 65]);
+    }
+}
