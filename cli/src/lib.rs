@@ -3,6 +3,8 @@
 mod columns;
 mod commands;
 mod csv;
+#[doc(hidden)]
+pub mod embed;
 mod failure;
 mod files;
 mod results;

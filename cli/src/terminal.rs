@@ -2,13 +2,16 @@
 
 use std::fmt;
 use std::io::{self, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 
 /// Draws on standard error, and only if that is a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Takes the warnings in place of standard error.
+pub(crate) static LISTENER: OnceLock<fn(String)> = OnceLock::new();
 
 /// Prints a warning on standard error, above any progress bar.
 macro_rules! warning {
@@ -17,7 +20,10 @@ macro_rules! warning {
 pub(crate) use warning as warn;
 
 pub(crate) fn print_warning(text: fmt::Arguments) {
-    let _ = BARS.suspend(|| writeln!(io::stderr(), "warning: {text}"));
+    match LISTENER.get() {
+        Some(listener) => listener(text.to_string()),
+        None => _ = BARS.suspend(|| writeln!(io::stderr(), "warning: {text}")),
+    }
 }
 
 /// A bar that counts the bytes of the input. It clears itself when dropped.

@@ -1,6 +1,8 @@
 //! Carries errors into DataFusion and out of it, without the names of its wrappers.
 
-use anyhow::{Error, anyhow};
+use std::io;
+
+use anyhow::{Chain, Error, anyhow};
 use datafusion::error::DataFusionError;
 
 use crate::failure::describe;
@@ -9,11 +11,16 @@ pub(super) fn wrap(error: Error) -> DataFusionError {
     DataFusionError::External(describe(&error).into())
 }
 
-pub(super) fn unwrap(error: DataFusionError) -> Error {
+/// A failure of storage keeps its kind.
+pub(crate) fn unwrap(error: DataFusionError) -> Error {
     let text = message(&error);
     // Before this stands a request to report the user's mistake as a bug in DataFusion.
     let start = text.find("No function matches the given name").unwrap_or(0);
-    anyhow!("{}", &text[start..])
+    let text = text[start..].to_owned();
+    match Chain::new(&error).find_map(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(cause) => Error::new(io::Error::new(cause.kind(), text.clone())).context(text),
+        None => anyhow!(text),
+    }
 }
 
 /// DataFusion's Parquet scan does not say which file is damaged, so the tables are named.
@@ -33,7 +40,9 @@ fn message(error: &DataFusionError) -> String {
         Shared(cause) => message(cause),
         Collection(causes) if !causes.is_empty() => message(&causes[0]),
         SQL(cause, _) => cause.to_string(),
-        External(_) | Plan(_) | Execution(_) | SchemaError(..) => error.message().into_owned(),
+        Configuration(_) | External(_) | Plan(_) | Execution(_) | SchemaError(..) => {
+            error.message().into_owned()
+        }
         _ => error.strip_backtrace(),
     }
 }

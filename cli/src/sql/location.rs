@@ -1,8 +1,9 @@
 //! What a user's path names: a file, a folder or a glob, on some store.
 
+use std::io;
 use std::path::Path as LocalPath;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
@@ -91,7 +92,7 @@ impl Location {
                 // Spark and others give a folder the extension of its files.
                 Err(object_store::Error::NotFound { .. })
                     if self.store.as_str().starts_with("s3") => {}
-                Err(object_store::Error::NotFound { .. }) => bail!("there is no such file"),
+                Err(object_store::Error::NotFound { .. }) => return Err(not_found("file")),
                 Err(error) => return Err(error.into()),
             }
         }
@@ -129,8 +130,12 @@ fn glob_kind(pattern: &str) -> Result<Kind> {
 fn file_format(path: &LocalPath) -> Result<Format> {
     Format::of(path).ok_or_else(|| match path.exists() {
         true => no_format(),
-        false => anyhow!("there is no such file or folder"),
+        false => not_found("file or folder"),
     })
+}
+
+fn not_found(what: &str) -> anyhow::Error {
+    io::Error::new(io::ErrorKind::NotFound, format!("there is no such {what}")).into()
 }
 
 fn no_format() -> anyhow::Error {

@@ -8,6 +8,7 @@ mod location;
 mod nan_guard;
 mod partition_guard;
 mod partitions;
+mod placement;
 mod plans;
 mod session;
 mod stores;
@@ -16,4 +17,7 @@ mod stream_sink;
 mod stream_source;
 mod table;
 
+pub(crate) use errors::unwrap;
+pub(crate) use placement::{Placement, token};
 pub(crate) use session::Session;
+pub(crate) use stores::environment;

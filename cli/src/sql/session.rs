@@ -8,25 +8,24 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::TableReference;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::cache::cache_manager::CacheManagerConfig;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
-use fletch_datafusion::gpu::{Device, Settings};
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 
 use super::errors::{in_parquet, unwrap};
 use super::location::Location;
+use super::placement::Placement;
 use super::plans::{only_copies_rows, parquet_paths, select_all};
-use super::stores::{Staged, Stores};
+use super::stores::{Staged, environment};
 use super::table::FileTable;
 use super::{nan_guard, partition_guard, stream_format};
 use crate::columns;
 use crate::csv::CsvOptions;
+use crate::embed::BatchStream;
 use crate::failure::catch_panic;
 use crate::files::{Batches, Format, TableFile};
 
@@ -36,25 +35,17 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(runtime: Handle, csv: &CsvOptions, device: Device) -> Result<Self> {
-        let mut settings = Settings::default();
-        settings.device = device;
-        let config =
-            SessionConfig::new().with_information_schema(true).with_option_extension(settings);
-        // A statement must see the files that the one before it wrote.
-        let caches = CacheManagerConfig::default().with_list_files_cache_limit(0);
-        let environment = RuntimeEnvBuilder::new()
-            .with_object_store_registry(Arc::new(Stores::default()))
-            .with_cache_manager(caches);
+    pub(crate) fn new(runtime: Handle, csv: &CsvOptions, placement: &Placement) -> Result<Self> {
         let mut state = SessionStateBuilder::new()
-            .with_config(config)
-            .with_runtime_env(environment.build_arc()?)
+            .with_config(SessionConfig::new().with_information_schema(true))
+            .with_runtime_env(environment()?)
             .with_default_features()
             .with_physical_optimizer_rules(nan_guard::around(&PhysicalOptimizer::new().rules))
             .build();
         stream_format::register(&mut state, csv)?;
         let context = SessionContext::new_with_state(state);
         fletch_datafusion::register(&context)?;
+        placement.apply(&context, &runtime)?;
         Ok(Self { runtime, context })
     }
 
@@ -72,10 +63,20 @@ impl Session {
 
     /// The statement runs as its batches are read.
     pub(crate) fn execute(&self, statement: Statement) -> Result<(SchemaRef, Batches)> {
+        let (schema, mut stream) = self.runtime.block_on(self.start(statement)?)?;
+        let runtime = self.runtime.clone();
+        Ok((schema, Box::new(std::iter::from_fn(move || runtime.block_on(stream.next())))))
+    }
+
+    /// The same in steps, for a caller that has more to do than to wait.
+    pub(crate) fn start(
+        &self,
+        statement: Statement,
+    ) -> Result<impl Future<Output = Result<(SchemaRef, BatchStream)>>> {
         let plan = self.plan(statement)?;
         let (context, keys) = (&self.context, partition_guard::keys(&plan));
         let paths = parquet_paths(&plan)?;
-        let start = async {
+        let start = async move {
             let (mut state, plan) = context.execute_logical_plan(plan).await?.into_parts();
             if only_copies_rows(&plan)? {
                 state.config_mut().options_mut().execution.target_partitions = 1;
@@ -84,11 +85,14 @@ impl Session {
             let guard = |plan, key| partition_guard::guard(context, plan, key);
             execute_stream(keys.into_iter().try_fold(plan, guard)?, context.task_ctx())
         };
-        let mut stream = self.runtime.block_on(start).map_err(unwrap)?;
-        let (schema, runtime) = (stream.schema(), self.runtime.clone());
-        let next =
-            move || Some(runtime.block_on(stream.next())?.map_err(|e| in_parquet(e, &paths)));
-        Ok((schema, Box::new(std::iter::from_fn(next))))
+        Ok(async {
+            let stream = start.await.map_err(unwrap)?;
+            Ok((stream.schema(), stream.map_err(move |e| in_parquet(e, &paths)).boxed()))
+        })
+    }
+
+    pub(crate) fn context(&self) -> &SessionContext {
+        &self.context
     }
 
     /// A local file to write in place of `file`, which may be a URL.
