@@ -3,7 +3,7 @@
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
 use arrow_buffer::{BooleanBufferBuilder, MutableBuffer};
 use arrow_data::ArrayData;
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, Fields, SchemaRef};
 
 use crate::status::Status;
 use crate::{DeviceBuffer, Error, Gpu, Result};
@@ -54,6 +54,16 @@ impl DeviceArray {
         };
         validity.iter().try_for_each(|bitmap| bitmap.check_fits(len.div_ceil(8), 1))?;
         Ok(Self { validity, buffers: vec![values], ..Self::bare(&data_type, len) })
+    }
+
+    /// A struct of `len` rows and no nulls, which is how Arrow's C interfaces pass a batch.
+    /// [`Gpu::check`] the columns themselves.
+    pub fn from_columns(fields: Fields, columns: Vec<Self>, len: usize) -> Result<Self> {
+        let expected = fields.iter().map(|field| (field.data_type(), len));
+        if !expected.eq(columns.iter().map(|column| (&column.data_type, column.len))) {
+            return Err(Error::invalid(format!("the columns are not {len} rows of {fields:?}")));
+        }
+        Ok(Self { children: columns, ..Self::bare(&DataType::Struct(fields), len) })
     }
 
     /// The type.

@@ -30,7 +30,7 @@ pub enum Error {
     /// The run-time compiler's library could not be loaded.
     #[error(
         "NVRTC, which compiles the GPU kernels, was not found ({0}): install the CUDA toolkit or \
-         `pip install nvidia-cuda-nvrtc`, and if need be set FLETCH_NVRTC to the library's path"
+         `pip install nvidia-cuda-nvrtc-cu12`, and if need be set FLETCH_NVRTC to the library's path"
     )]
     NoNvrtc(String),
     /// A kernel did not compile.

@@ -10,6 +10,7 @@ use arrow_data::{BufferSpec, layout};
 use arrow_schema::DataType;
 use cudarc::driver::{CudaEvent, result, sys};
 
+use crate::memory::CurrentContext;
 use crate::{DeviceArray, DeviceBuffer, Error, Gpu, Result};
 
 const ARROW_DEVICE_CUDA: i32 = 2;
@@ -70,6 +71,11 @@ impl ArrowDeviceArray {
             moved
         }
     }
+
+    /// The number of the GPU that holds the array, if it is in CUDA's device memory.
+    pub fn cuda_device(&self) -> Option<usize> {
+        usize::try_from(self.device_id).ok().filter(|_| self.device_type == ARROW_DEVICE_CUDA)
+    }
 }
 
 /// What an exported array keeps alive. Children have their own, since they may be moved out.
@@ -82,6 +88,7 @@ struct Exported {
 }
 
 unsafe extern "C" fn release_exported(array: *mut ArrowArray) {
+    let _current = CurrentContext::keep();
     // SAFETY: the interface calls this once, on an array whose private data `export_node` boxed.
     unsafe {
         drop(Box::from_raw((*array).private_data.cast::<Exported>()));
@@ -192,7 +199,7 @@ impl Gpu {
         if array.array.release.is_none() {
             return Err(Error::invalid("the array has been released"));
         }
-        if array.device_type != ARROW_DEVICE_CUDA || array.device_id != ordinal as i64 {
+        if array.cuda_device() != Some(ordinal) {
             let (kind, id) = (array.device_type, array.device_id);
             return Err(Error::invalid(format!(
                 "the array is on device {id} of type {kind}, not on CUDA device {ordinal}"

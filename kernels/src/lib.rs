@@ -8,7 +8,6 @@
 //! | Get compressed data to the device | [`Gpu::load`], [`DeviceFile`] |
 //! | Decode it, or some rows of it | [`Gpu::decode`], [`Gpu::take`] |
 //! | Read it in your own kernel | [`Gpu::view`], [`Gpu::load_source`] |
-//! | Filter and aggregate it | [`query`] |
 //! | Compress an array on the device | [`Gpu::encode`], [`Gpu::open`] |
 //! | Exchange arrays with other libraries | [`Gpu::export`], [`Gpu::import`] |
 //!
@@ -43,6 +42,7 @@ mod module;
 mod nvrtc;
 mod pinned;
 mod plan;
+#[doc(hidden)]
 pub mod query;
 mod status;
 mod take;
@@ -58,5 +58,5 @@ pub use file::{DeviceBatches, DeviceFile, ReadOptions};
 pub use gpu::Gpu;
 pub use memory::DeviceBuffer;
 pub use module::{HEADERS, kernel_sources, pipeline_sources};
-pub use nvrtc::compile;
+pub use nvrtc::{compile, search_for_nvrtc_in};
 pub use view::ColumnView;

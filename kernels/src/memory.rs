@@ -82,6 +82,25 @@ impl Drop for Pool {
     }
 }
 
+/// Gives a thread its context back when dropped. Memory is freed on whichever thread lets go of it,
+/// and to other libraries a new context there would be a change of device.
+pub(crate) struct CurrentContext(Option<sys::CUcontext>);
+
+impl CurrentContext {
+    pub(crate) fn keep() -> Self {
+        Self(result::ctx::get_current().ok().flatten())
+    }
+}
+
+impl Drop for CurrentContext {
+    fn drop(&mut self) {
+        if let Some(context) = self.0 {
+            // SAFETY: it was current on this thread a moment ago.
+            let _ = unsafe { result::ctx::set_current(context) };
+        }
+    }
+}
+
 /// The streams with unfinished business in an allocation.
 struct Users {
     writer: Arc<CudaStream>,
@@ -99,6 +118,7 @@ struct Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        let _current = CurrentContext::keep();
         let Users { writer, readers } = &*lock(&self.users);
         let release = || {
             readers.iter().try_for_each(|reader| writer.join(reader))?;

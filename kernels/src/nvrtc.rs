@@ -6,11 +6,13 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::{env, fs, ptr};
 
+use cudarc::driver::sys;
 use libloading::Library;
 
+use crate::memory::lock;
 use crate::{Error, HEADERS, Result};
 
 const NAMES: &[&str] = if cfg!(windows) {
@@ -43,27 +45,58 @@ struct Nvrtc {
     _libraries: (Library, Option<Library>),
 }
 
-/// Where to look: only `FLETCH_NVRTC` if it is set, else the loader's path and the toolkit.
+static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Names folders in which to look for NVRTC before the usual places, such as those of Python's
+/// packages. It has no effect once NVRTC is loaded, or if `FLETCH_NVRTC` is set.
+pub fn search_for_nvrtc_in(folders: impl IntoIterator<Item = PathBuf>) {
+    lock(&FOLDERS).extend(folders);
+}
+
+/// Where to look, from the newest version down: in those folders, the loader's path and the toolkit.
 fn candidates() -> Vec<PathBuf> {
-    if let Some(path) = env::var_os("FLETCH_NVRTC") {
-        return vec![path.into()];
-    }
     let toolkits =
         ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-    let folders = toolkits.chain(["/usr/local/cuda".into()]).map(|toolkit| toolkit.join("lib64"));
-    let folders = std::iter::once(PathBuf::new()).chain(folders);
-    folders.flat_map(|folder| NAMES.iter().map(move |name| folder.join(name))).collect()
+    let mut folders = lock(&FOLDERS).clone();
+    folders.push(PathBuf::new());
+    folders.extend(toolkits.chain(["/usr/local/cuda".into()]).map(|toolkit| toolkit.join("lib64")));
+    NAMES.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))).collect()
+}
+
+/// The major version of CUDA that the driver implements, if there is a driver.
+fn driver_version() -> Option<c_int> {
+    let mut version = 0;
+    // SAFETY: the first call only tries to load the library, and the second writes one integer.
+    let is_known = unsafe {
+        sys::is_culib_present() && sys::cuDriverGetVersion(&mut version).result().is_ok()
+    };
+    (is_known && version > 0).then_some(version / 1000)
 }
 
 impl Nvrtc {
     fn get() -> Result<&'static Self> {
-        static LOADED: OnceLock<Result<Nvrtc, String>> = OnceLock::new();
-        let loaded = LOADED.get_or_init(|| {
-            let paths = candidates();
-            let found = paths.iter().find_map(|path| Self::load(path).ok());
-            found.ok_or_else(|| format!("tried {}", paths[0].display()))
-        });
-        loaded.as_ref().map_err(|tried| Error::NoNvrtc(tried.clone()))
+        static LOADED: OnceLock<Nvrtc> = OnceLock::new();
+        if let Some(nvrtc) = LOADED.get() {
+            return Ok(nvrtc);
+        }
+        Self::find().map(|found| LOADED.get_or_init(|| found)).map_err(Error::NoNvrtc)
+    }
+
+    /// A driver cannot load the machine code of a later major version.
+    fn find() -> Result<Self, String> {
+        if let Some(path) = env::var_os("FLETCH_NVRTC") {
+            return Self::load(path.as_ref()).map_err(|_| format!("tried {}", path.display()));
+        }
+        let (driver, mut cause) = (driver_version(), format!("tried {}", NAMES.join(", ")));
+        for nvrtc in candidates().iter().filter_map(|path| Self::load(path).ok()) {
+            match (driver, nvrtc.version.0) {
+                (Some(driver), own) if driver < own => {
+                    cause = format!("version {own} is too new for a driver of CUDA {driver}")
+                }
+                _ => return Ok(nvrtc),
+            }
+        }
+        Err(cause)
     }
 
     fn load(path: &Path) -> Result<Self, libloading::Error> {

@@ -1,5 +1,7 @@
 //! Gathers rows of a compressed column, by indices that are on the device.
 
+use std::num::NonZeroUsize;
+
 use arrow_schema::DataType;
 use bytemuck::{Pod, Zeroable};
 
@@ -71,11 +73,27 @@ impl Gpu {
     /// length this waits for the stream, to learn the size of the result. Unions are not
     /// supported.
     pub fn take(&self, column: &DeviceColumn, indices: &DeviceArray) -> Result<DeviceArray> {
-        let origin = &column.status.origin;
-        self.take_rows(column, indices).map_err(|error| error.within(origin))
+        self.take_spans(column, indices, NonZeroUsize::MIN)
     }
 
-    fn take_rows(&self, column: &DeviceColumn, indices: &DeviceArray) -> Result<DeviceArray> {
+    /// The same for a column that holds a matrix, row after row: index `i` stands for the `span`
+    /// values from `i * span`.
+    pub fn take_spans(
+        &self,
+        column: &DeviceColumn,
+        indices: &DeviceArray,
+        span: NonZeroUsize,
+    ) -> Result<DeviceArray> {
+        let origin = &column.status.origin;
+        self.take_rows(column, indices, span.get() as u64).map_err(|error| error.within(origin))
+    }
+
+    fn take_rows(
+        &self,
+        column: &DeviceColumn,
+        indices: &DeviceArray,
+        span: u64,
+    ) -> Result<DeviceArray> {
         let Form::Planned(plan) = &*column.form else {
             return Err(Error::Unsupported("the GPU cannot take rows of a union".into()));
         };
@@ -87,14 +105,15 @@ impl Gpu {
             )));
         };
         let status = Status::new(self, column.status.origin.clone())?;
+        let count = span.checked_mul(indices.len as u64);
         let take = Take {
-            rows: plan.len as u64,
+            rows: plan.len as u64 / span,
             status: status.word.address(),
             indices: indices.values_address(self, size)?,
             validity: indices.validity.as_ref().map_or(Ok(0), |bitmap| bitmap.address_on(self))?,
             validity_offset: indices.offset as u64,
-            count: indices.len as u64,
-            repeat: 1,
+            count: count.ok_or_else(|| too_many("rows", &plan.data_type))?,
+            repeat: span,
             index_size: size as u32,
             is_signed: index_type.is_signed_integer().into(),
             ..Take::default()

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow_schema::DataType;
+use bytemuck::NoUninit;
 use cudarc::driver::DeviceRepr;
 
 use crate::column::Form;
@@ -16,7 +17,7 @@ use crate::{DeviceBuffer, DeviceColumn, Error, Gpu, Result};
 ///
 /// It holds addresses, so its column must not be dropped before the kernel has been launched.
 #[repr(C)]
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, NoUninit)]
 pub struct ColumnView {
     version: u32,
     value_size: u32,

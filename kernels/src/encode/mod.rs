@@ -23,15 +23,13 @@ use crate::kernel::TILE;
 use crate::module::Word;
 use crate::{DeviceArray, DeviceBuffer, Error, Gpu, Result};
 
-fn field(data_type: &DataType) -> Field {
+fn unnamed(data_type: &DataType) -> Field {
     Field::new("", data_type.clone(), true)
 }
 
 /// More than the footer of a column of so many rows can take.
-fn max_ending_size(data_type: &DataType, rows: usize) -> Result<usize> {
-    Ok(column_ending(&field(data_type), &[], Some(0.0))?.len()
-        + 32 * rows.div_ceil(ROW_GROUP_ROWS)
-        + 256)
+fn max_ending_size(field: &Field, rows: usize) -> Result<usize> {
+    Ok(column_ending(field, &[], Some(0.0))?.len() + 32 * rows.div_ceil(ROW_GROUP_ROWS) + 256)
 }
 
 /// More than the segments of `rows` rows take, if a tile takes at most `tile_bytes`.
@@ -49,7 +47,7 @@ pub fn max_encoded_size(data_type: &DataType, rows: usize) -> Result<usize> {
     // its position. Every row may have a bit of validity, and a tile 36 bytes of index.
     let row_bits = if data_type.is_floating() { 2 * bits + 11 } else { bits + 1 };
     let segments = max_segments_size(rows, row_bits * TILE / 8 + 36);
-    Ok(file_header().len() + segments + max_ending_size(data_type, rows)?)
+    Ok(file_header().len() + segments + max_ending_size(&unnamed(data_type), rows)?)
 }
 
 /// An array whose chunks are being planned.
@@ -117,10 +115,26 @@ impl Gpu {
     ///
     /// This waits for the stream, to learn the size.
     pub fn encode(&self, array: &DeviceArray, scheme: impl Into<Scheme>) -> Result<DeviceBuffer> {
-        self.encode_column(array, scheme.into(), |size| self.alloc(size))
+        self.encode_field(&unnamed(array.data_type()), array, scheme)
     }
 
-    /// The same, into the start of `out`, and returns that part of it. `out` must start at a
+    /// The same, together with a field of the array's type, which adds a name and metadata.
+    pub fn encode_field(
+        &self,
+        field: &Field,
+        array: &DeviceArray,
+        scheme: impl Into<Scheme>,
+    ) -> Result<DeviceBuffer> {
+        if field.data_type() != array.data_type() {
+            let (field, array) = (field.data_type(), array.data_type());
+            return Err(Error::invalid(format!("a field of {field} does not fit {array}")));
+        }
+        let nullable = field.is_nullable() || array.validity().is_some();
+        let field = field.clone().with_nullable(nullable);
+        self.encode_column(&field, array, scheme.into(), |size| self.alloc(size))
+    }
+
+    /// Like [`encode`](Self::encode), into the start of `out`, and returns that part of it. `out` must start at a
     /// multiple of 128. It is enough if it has [`max_encoded_size`] bytes.
     pub fn encode_into(
         &self,
@@ -129,13 +143,14 @@ impl Gpu {
         out: &DeviceBuffer,
     ) -> Result<DeviceBuffer> {
         out.check_fits(0, 128)?;
-        self.encode_column(array, scheme.into(), |_| Ok(out.clone()))
+        self.encode_column(&unnamed(array.data_type()), array, scheme.into(), |_| Ok(out.clone()))
     }
 
     /// Under `fl` and `afl`, a chunk's width is nearly always that of a few of its tiles. Packing at
     /// that width takes one pass in place of two, or three if the guess was wrong.
     fn encode_column(
         &self,
+        field: &Field,
         array: &DeviceArray,
         scheme: Scheme,
         buffer: impl Fn(usize) -> Result<DeviceBuffer>,
@@ -147,11 +162,11 @@ impl Gpu {
         if is_bare
             && scheme.width == Width::Analysed
             && let Some(column) =
-                self.attempt(array, Scheme { width: Width::Guessed, ..scheme }, &buffer)?
+                self.attempt(field, array, Scheme { width: Width::Guessed, ..scheme }, &buffer)?
         {
             return Ok(column);
         }
-        Ok(self.attempt(array, scheme, &buffer)?.expect("only a guess can miss"))
+        Ok(self.attempt(field, array, scheme, &buffer)?.expect("only a guess can miss"))
     }
 
     /// The absolute error bound, if the scheme has any, and its quantizer, unless it is too small.
@@ -172,6 +187,7 @@ impl Gpu {
     /// `None` if a guessed width was too small.
     fn attempt(
         &self,
+        field: &Field,
         array: &DeviceArray,
         scheme: Scheme,
         buffer: impl Fn(usize) -> Result<DeviceBuffer>,
@@ -179,8 +195,7 @@ impl Gpu {
         let (bound, quantizer) = self.settle_bound(array, scheme)?.unzip();
         let (planned, header) =
             (Planned::new(self, array, scheme, quantizer.flatten())?, file_header());
-        let out =
-            buffer(header.len() + planned.room + max_ending_size(array.data_type(), array.len())?)?;
+        let out = buffer(header.len() + planned.room + max_ending_size(field, array.len())?)?;
         out.check_fits(header.len() + planned.room, 1)?;
         out.address_to_write(self)?;
 
@@ -191,10 +206,8 @@ impl Gpu {
         }
         planned.write(&out.slice(header.len()..out.len()))?;
         let chunks = planned.chunks.clone().map_or_else(|| job.measure(&side), Ok)?;
-        let (end, ending) = (
-            header.len() + total_size(&chunks),
-            column_ending(&field(array.data_type()), &chunks, bound)?,
-        );
+        let (end, ending) =
+            (header.len() + total_size(&chunks), column_ending(field, &chunks, bound)?);
         out.check_fits(end + ending.len(), 1)?;
         // SAFETY: the kernels write only what lies between these two, and their stream waits below.
         let written = unsafe {

@@ -4,6 +4,7 @@ mod batches;
 mod load;
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use fletch_codec::Reader;
 
 pub use batches::{DeviceBatches, ReadOptions};
 
-use crate::{DeviceColumn, Gpu, Result};
+use crate::{DeviceColumn, Error, Gpu, Result};
 
 /// A local Fletch file, to be read by a GPU. Cloning is cheap.
 ///
@@ -53,7 +54,21 @@ impl DeviceFile {
 
     /// Makes these columns resident, still compressed.
     pub fn load(&self, columns: &[usize]) -> Result<Vec<DeviceColumn>> {
-        let groups = 0..self.reader.footer().row_groups().len();
+        self.load_row_groups(columns, 0..self.reader.footer().row_groups().len())
+    }
+
+    /// The same for some of the row groups.
+    pub fn load_row_groups(
+        &self,
+        columns: &[usize],
+        groups: Range<usize>,
+    ) -> Result<Vec<DeviceColumn>> {
+        let (name, count) = (self.reader.footer().name(), self.reader.footer().row_groups().len());
+        if groups.start > groups.end || groups.end > count {
+            return Err(Error::invalid(format!(
+                "{name}: row groups {groups:?} are not among its {count}"
+            )));
+        }
         self.fetch(&self.column_readers(columns)?, groups.clone())?.columns(self, groups)
     }
 }
