@@ -13,17 +13,24 @@ use serde::Serialize;
 
 use crate::format::Format;
 
-/// Lets a session use `gpu` where it should win.
-pub(crate) fn enable(ctx: &SessionContext, format: Format, gpu: &Gpu, scale: f64) -> Result<()> {
+/// The formats that use a GPU do so where it should win.
+pub(crate) fn settings(format: Format, scale: f64) -> Settings {
     let mut settings = Settings::default();
-    settings.device = Device::Auto;
+    if format.uses_gpu() {
+        settings.device = Device::Auto;
+    }
     // A small scale stands in for a large one.
     settings.gpu_min_rows = (settings.gpu_min_rows as f64 * scale.min(1.0)) as usize;
     if format == Format::FletchGpuCold {
         settings.gpu_cache_bytes = 0;
     }
+    settings
+}
+
+/// Lets a session use `gpu`.
+pub(crate) fn enable(ctx: &SessionContext, format: Format, gpu: &Gpu, scale: f64) -> Result<()> {
     let state = ctx.state_ref();
-    state.write().config_mut().options_mut().extensions.insert(settings);
+    state.write().config_mut().options_mut().extensions.insert(settings(format, scale));
     state.write().config_mut().set_extension(Arc::new(GpuRuntime::new(gpu.clone())));
     Ok(fletch_datafusion::register(ctx)?)
 }
@@ -41,17 +48,17 @@ pub(crate) struct FirstRuns {
     pub(crate) gpu_queries: Vec<u8>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) first_run_ms: BTreeMap<u8, f64>,
-    /// Added up over the threads.
+    /// Added up over the threads. Workers do not report it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) compile_ms: BTreeMap<u8, f64>,
 }
 
 impl FirstRuns {
-    pub(crate) fn record(&mut self, query: u8, time: Duration, compiling: Duration) {
+    pub(crate) fn record(&mut self, query: u8, time: Duration, compiling: Option<Duration>) {
         if !self.gpu_queries.contains(&query) {
             self.gpu_queries.push(query);
             self.first_run_ms.insert(query, time.as_secs_f64() * 1e3);
-            self.compile_ms.insert(query, compiling.as_secs_f64() * 1e3);
+            self.compile_ms.extend(compiling.map(|time| (query, time.as_secs_f64() * 1e3)));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod chart;
+mod cluster;
 mod distant;
 mod format;
 mod gpu;
@@ -18,7 +19,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use fletch_codec::Profile;
 use fletch_kernels::Gpu;
@@ -65,6 +66,8 @@ struct Args {
     /// Write the files to this folder and keep them [default: a temporary folder]
     #[arg(long)]
     dir: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: cluster::Cluster,
     /// Print each query's plan on each format, with its metrics, to standard error
     #[arg(long)]
     explain: bool,
@@ -104,8 +107,12 @@ fn benchmark(mut args: Args) -> Result<bool> {
     if args.device == Device::Gpu {
         args.formats.extend([Format::FletchGpu, Format::FletchGpuCold]);
     }
+    let is_local = args.cluster.workers.is_empty();
+    // Workers keep columns resident for all their sessions.
+    args.formats.retain(|&format| is_local || format != Format::FletchGpuCold);
+    ensure!(!args.formats.is_empty(), "fletch-gpu-cold cannot run on workers");
     let uses_gpu = args.formats.iter().any(|format| format.uses_gpu());
-    if uses_gpu {
+    if uses_gpu || args.cluster.scaling {
         args.formats.push(Format::Fletch);
     }
     args.formats.sort();
@@ -114,7 +121,7 @@ fn benchmark(mut args: Args) -> Result<bool> {
     args.queries.dedup();
 
     // A missing GPU should fail now, not after the queries.
-    let gpu = uses_gpu.then(|| Gpu::new(0)).transpose()?;
+    let gpu = (uses_gpu && is_local).then(|| Gpu::new(0)).transpose()?;
     let temporary = tempfile::tempdir()?;
     let dir = args.dir.as_deref().unwrap_or(temporary.path());
     std::fs::create_dir_all(dir).with_context(|| dir.display().to_string())?;
@@ -122,7 +129,7 @@ fn benchmark(mut args: Args) -> Result<bool> {
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())
-        .enable_time()
+        .enable_all()
         .build()?;
     let mut report = runtime.block_on(run::run(&args, dir, gpu.as_ref()))?;
     if let Some(files) = args.small_files {

@@ -59,7 +59,9 @@ fn html(report: &Report) -> Markup {
                 h1 { (title) }
                 p {
                     span.wrong[right < asked] { (right) " of " (asked) " answers were correct. " }
-                    "The queries ran through DataFusion on " (report.threads) " threads, with warm caches. "
+                    "The queries ran through DataFusion on "
+                    @if report.workers > 0 { (report.workers) " workers" } @else { (report.threads) " threads" }
+                    ", with warm caches. "
                     "Shorter bars are better, and each chart has its own scale."
                 }
                 .charts { @for panel in Panel::overview(report) { (svg(&[panel])) } }

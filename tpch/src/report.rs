@@ -9,6 +9,7 @@ use anyhow::Result;
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
+use crate::cluster::Scaling;
 use crate::distant::Traffic;
 use crate::format::Format;
 use crate::gpu::GpuFigures;
@@ -18,12 +19,16 @@ use crate::gpu_sql::FirstRuns;
 pub(crate) struct Report {
     pub(crate) scale: f64,
     pub(crate) threads: usize,
+    /// 0 if the queries ran in this process.
+    pub(crate) workers: usize,
     pub(crate) queries: Vec<u8>,
     /// The number of queries that were right on every format, in every run.
     pub(crate) answers_correct: usize,
     pub(crate) formats: BTreeMap<Format, Figures>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) gpu: Option<GpuFigures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) scaling: Option<Scaling>,
 }
 
 /// One format's size, and its best times.
@@ -63,21 +68,24 @@ impl Figures {
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(
-            out,
-            "Derived from TPC-H, scale factor {}, {} threads\n",
-            self.scale, self.threads
-        )?;
+        write!(out, "Derived from TPC-H, scale factor {}, ", self.scale)?;
+        match self.workers {
+            0 => writeln!(out, "{} threads\n", self.threads)?,
+            workers => writeln!(out, "files queried on {workers} workers\n")?,
+        }
         writeln!(out, "{}\n", self.table())?;
+        if let Some(scaling) = &self.scaling {
+            writeln!(out, "{scaling}\n")?;
+        }
         for (format, figures) in self.formats.iter().filter(|(format, _)| format.uses_gpu()) {
             let FirstRuns { gpu_queries, first_run_ms, compile_ms } = &figures.first_runs;
             writeln!(out, "{format} used the GPU for {} queries", gpu_queries.len())?;
             for query in gpu_queries {
-                let (first, compiling) = (first_run_ms[query], compile_ms[query]);
-                writeln!(
-                    out,
-                    "  query {query}: first run {first:.0} ms, compiling {compiling:.0} ms"
-                )?;
+                write!(out, "  query {query}: first run {:.0} ms", first_run_ms[query])?;
+                match compile_ms.get(query) {
+                    Some(compiling) => writeln!(out, ", compiling {compiling:.0} ms")?,
+                    None => writeln!(out)?,
+                }
             }
             writeln!(out)?;
         }

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
 use fletch_bench::{TPCH_TABLES, Table};
@@ -20,6 +19,7 @@ use futures::TryStreamExt;
 use futures::future::try_join_all;
 
 use crate::answers::Answer;
+use crate::cluster::{Scaling, describe, with_metrics};
 use crate::distant::{self, Distant};
 use crate::format::{Format, LOCAL, Pushdown, session};
 use crate::report::{Figures, Report};
@@ -31,25 +31,52 @@ const HOPELESS: f64 = 1.5;
 /// One format's tables, and what has been measured on them.
 struct Contender {
     format: Format,
+    /// How many run its queries, or 0.
+    workers: usize,
     sessions: Vec<(Pushdown, SessionContext)>,
     figures: Figures,
 }
 
+impl Contender {
+    fn name(&self) -> String {
+        match self.workers {
+            0 => self.format.to_string(),
+            1 => format!("{} on 1 worker", self.format),
+            workers => format!("{} on {workers} workers", self.format),
+        }
+    }
+}
+
 pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Report> {
-    // The last format is the reference. Where Fletch would be its own judge, memory joins in.
+    let (cluster, all) = (&args.cluster, args.cluster.workers.len());
+    // Workers read only Fletch and Parquet.
+    let stays_here = |format| format > Format::ParquetSnappy;
     let mut formats = args.formats.clone();
-    if formats.last() < Some(&Format::ParquetZstd) && args.scale != 1.0 {
+    // The last format is the reference. Where Fletch or the workers would judge themselves, memory
+    // joins in.
+    let first_judge = if all > 0 { Format::Memory } else { Format::ParquetZstd };
+    if formats.last() < Some(&first_judge) && args.scale != 1.0 {
         formats.push(Format::Memory);
     }
-    let contender = |format: Format| {
+    let formats =
+        formats.into_iter().map(|format| (format, if stays_here(format) { 0 } else { all }));
+    let formats = cluster.smaller_sizes().map(|size| (Format::Fletch, size)).chain(formats);
+    let is_reported = |own: &Contender| {
+        args.formats.contains(&own.format) && (own.workers == all || stays_here(own.format))
+    };
+    let contender = |(format, workers): (Format, usize)| {
         let sessions = format.settings().iter().map(|&pushdown| Ok((pushdown, session()?)));
         let sessions: Vec<_> = sessions.collect::<Result<_>>()?;
         if let Some(gpu) = gpu.filter(|_| format.uses_gpu()) {
             gpu_sql::enable(&sessions[0].1, format, gpu, args.scale)?;
         }
-        Ok(Contender { format, sessions, figures: Figures::default() })
+        Ok(Contender { format, workers, sessions, figures: Figures::default() })
     };
-    let mut contenders: Vec<_> = formats.into_iter().map(contender).collect::<Result<_>>()?;
+    let mut contenders: Vec<_> = formats.map(contender).collect::<Result<_>>()?;
+    // A missing worker should fail now, not after the tables are written.
+    for own in contenders.iter().filter(|own| own.workers > 0) {
+        cluster.attach(&session()?, own.workers, own.format, args.scale).await?;
+    }
     let distant = args.latency_ms.map(|ms| Distant::new(Duration::from_millis(ms)));
     let mut store = LOCAL;
     if let Some(distant) = &distant {
@@ -70,13 +97,17 @@ pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Re
         if name == "lineitem" {
             lineitem_rows = table.num_rows();
         }
-        for Contender { format, sessions, figures } in &mut contenders {
+        for Contender { format, figures, .. } in
+            contenders.iter_mut().filter(|own| is_reported(own))
+        {
             let start = Instant::now();
             figures.bytes += format.write(&table, dir, args.profile).await?;
             figures.write_s += start.elapsed().as_secs_f64();
+        }
+        for Contender { format, sessions, .. } in &contenders {
             for (pushdown, ctx) in sessions {
                 format.register(ctx, *pushdown, &table, store, dir).await?;
-                if *format == Format::FletchGpu {
+                if *format == Format::FletchGpu && gpu.is_some() {
                     load_table(ctx, name).await?;
                 }
             }
@@ -87,7 +118,9 @@ pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Re
 
     progress.step("scanning lineitem".to_owned());
     for _ in 0..args.runs {
-        for Contender { format, sessions, figures } in &mut contenders {
+        for Contender { format, sessions, figures, .. } in
+            contenders.iter_mut().filter(|own| is_reported(own))
+        {
             for (_, ctx) in sessions {
                 let start = Instant::now();
                 let rows = scan(ctx).await.with_context(|| format!("scanning {format}"))?;
@@ -97,6 +130,13 @@ pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Re
         }
     }
     progress.figures("s", &contenders, |figures| figures.scan_s.unwrap_or(f64::NAN));
+
+    // Only now, since a scan through the workers would time the network.
+    for own in contenders.iter().filter(|own| own.workers > 0) {
+        for (_, ctx) in &own.sessions {
+            cluster.attach(ctx, own.workers, own.format, args.scale).await?;
+        }
+    }
 
     let mut answers_correct = 0;
     for &query in &args.queries {
@@ -110,14 +150,19 @@ pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Re
     }
     progress.0.finish_and_clear();
 
-    contenders.retain(|contender| args.formats.contains(&contender.format));
+    let sizes = contenders.iter().filter(|own| own.format == Format::Fletch);
+    let sizes = sizes.map(|own| (own.workers, own.figures.query_ms.clone()));
+    let scaling = cluster.scaling.then(|| Scaling(sizes.collect()));
+    contenders.retain(is_reported);
     Ok(Report {
         scale: args.scale,
         threads: rayon::current_num_threads(),
+        workers: all,
         queries: args.queries.clone(),
         answers_correct,
         formats: contenders.into_iter().map(|c| (c.format, c.figures)).collect(),
         gpu: None,
+        scaling,
     })
 }
 
@@ -130,12 +175,15 @@ async fn measure(
     contenders: &mut [Contender],
 ) -> Result<Vec<String>> {
     let statements = queries::statements(query, args.scale);
-    let (mut faults, mut best_ms) = (Vec::new(), BTreeMap::new());
+    let (mut answers, mut best_ms) = (Vec::new(), BTreeMap::new());
     for run in 1..=args.runs {
-        let mut answers = Vec::new();
-        for Contender { format, sessions, figures } in contenders.iter_mut() {
+        // A format that only judges need not run again.
+        let asked = |own: &&mut Contender| run == 1 || args.formats.contains(&own.format);
+        for contender in contenders.iter_mut().filter(asked) {
+            let name = contender.name();
+            let Contender { format, workers, sessions, figures } = contender;
             for (setting, (pushdown, ctx)) in sessions.iter().enumerate() {
-                let ms = best_ms.entry((*format, setting)).or_insert(f64::INFINITY);
+                let ms = best_ms.entry((name.clone(), setting)).or_insert(f64::INFINITY);
                 if run > 1 && *ms > HOPELESS * figures.query_ms[&query] {
                     continue;
                 }
@@ -147,30 +195,36 @@ async fn measure(
                 let time = start.elapsed();
                 *ms = ms.min(time.as_secs_f64() * 1e3);
                 figures.record_query(query, time, traffic());
-                let (batches, plans) =
-                    outcome.with_context(|| format!("query {query} on {format}"))?;
+                let (batches, mut plans) =
+                    outcome.with_context(|| format!("query {query} on {name}"))?;
+                let explains = args.explain && run == args.runs;
+                if *workers > 0 && (explains || format.uses_gpu()) {
+                    plans = try_join_all(plans.into_iter().map(with_metrics)).await?;
+                }
                 if plans.iter().any(gpu_sql::was_used) {
-                    figures.first_runs.record(query, time, compiled() - before);
+                    let compiling = gpu.map(|_| compiled() - before);
+                    figures.first_runs.record(query, time, compiling);
                 }
-                for plan in plans.iter().filter(|_| args.explain && run == args.runs) {
-                    let plan = DisplayableExecutionPlan::with_metrics(plan.as_ref()).indent(false);
-                    eprintln!("query {query} on {format}, pushing down {pushdown:?}:\n{plan}");
+                for plan in plans.iter().filter(|_| explains) {
+                    eprintln!(
+                        "query {query} on {name}, pushing down {pushdown:?}:\n{}",
+                        describe(plan)
+                    );
                 }
-                answers.push((*format, Answer::new(&batches)?));
+                answers.push((name.clone(), Answer::new(&batches)?));
             }
         }
-        let (judge, reference) = answers.last().expect("there is a format");
-        for (format, answer) in &answers {
-            let mut check =
-                answer.check_against(reference).context(format!("differs from {judge}"));
-            if args.scale == 1.0 {
-                check = answer
-                    .check_published(query)
-                    .context("differs from the specification")
-                    .and(check);
-            }
-            faults.extend(check.err().map(|e| format!("query {query} on {format} {e:#}")));
+    }
+    let judge = contenders.last().expect("there is a format").name();
+    let (_, reference) = answers.iter().find(|(name, _)| *name == judge).expect("it has run");
+    let mut faults = Vec::new();
+    for (name, answer) in &answers {
+        let mut check = answer.check_against(reference).context(format!("differs from {judge}"));
+        if args.scale == 1.0 {
+            check =
+                answer.check_published(query).context("differs from the specification").and(check);
         }
+        faults.extend(check.err().map(|e| format!("query {query} on {name} {e:#}")));
     }
     faults.sort();
     faults.dedup();
@@ -225,7 +279,7 @@ impl Progress {
     /// Logs figures as they come, so that a run that is cut short still tells something.
     fn figures(&self, unit: &str, contenders: &[Contender], figure: impl Fn(&Figures) -> f64) {
         if !std::io::stderr().is_terminal() {
-            let each = contenders.iter().map(|c| format!("{} {:.3}", c.format, figure(&c.figures)));
+            let each = contenders.iter().map(|c| format!("{} {:.3}", c.name(), figure(&c.figures)));
             eprintln!("  {unit}: {}", Vec::from_iter(each).join(", "));
         }
     }
