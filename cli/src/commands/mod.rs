@@ -7,6 +7,7 @@ mod lc_search;
 mod sql;
 mod take;
 mod verify;
+mod worker;
 
 use std::io::Write;
 
@@ -51,6 +52,8 @@ enum Command {
     Take(take::Take),
     /// Query files, folders and URLs
     Sql(sql::Sql),
+    /// Run parts of the queries of `fletch sql --workers`
+    Worker(worker::Serve),
     /// Find the LC pipelines that suit a column
     LcSearch(lc_search::LcSearch),
     /// Print a script that makes a shell complete these commands
@@ -67,6 +70,7 @@ impl Args {
             Command::Verify(command) => command.run(out),
             Command::Take(command) => command.run(out),
             Command::Sql(command) => command.run(out),
+            Command::Worker(command) => command.run(out),
             Command::LcSearch(command) => command.run(out),
             Command::Completions { shell } => {
                 // The library panics if it cannot write.

@@ -1,17 +1,19 @@
 //! `fletch sql`.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use fletch_datafusion::gpu::Device;
+use arrow::datatypes::SchemaRef;
+use tempfile::SpooledTempFile;
 use tokio::runtime::Builder;
 
 use crate::csv::CsvOptions;
 use crate::failure::{catch_panic, hide_panics, is_closed_pipe, usage};
+use crate::files::Batches;
 use crate::results::{Results, Target};
-use crate::sql::Session;
+use crate::sql::{Placement, Session};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,8 +22,12 @@ Examples:
   fletch sql 'SELECT count(*) FROM t' --table 't=s3://bucket/trips/*.fletch'
   fletch sql \"COPY 'trips.csv' TO 'lake/' STORED AS FLETCH PARTITIONED BY (city)\"
   fletch sql - --table t=trips.fletch < report.sql
+  fletch sql 'SELECT sum(fare) FROM t' --table t=s3://bucket/trips/ --workers a:7470,b:7470
 
 S3 is set up by AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.";
+
+/// Output that is held back goes to a temporary file beyond this.
+const HELD_BYTES: usize = 16 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -32,10 +38,8 @@ pub(crate) struct Sql {
     /// Name a file, folder, glob or URL as a table. May be repeated
     #[arg(short, long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
     tables: Vec<(String, String)>,
-    /// Where scans, filters and aggregates run: cpu, gpu (whenever it can) or auto (whenever it
-    /// should be faster)
-    #[arg(long, default_value_t)]
-    device: Device,
+    #[command(flatten)]
+    placement: Placement,
     #[command(flatten)]
     results: Results,
     #[command(flatten)]
@@ -59,7 +63,7 @@ impl Sql {
         let outcome = catch_panic(|| {
             let _entered = runtime.enter();
             self.execute(
-                &Session::new(runtime.handle().clone(), &self.csv, self.device)?,
+                &Session::new(runtime.handle().clone(), &self.csv, &self.placement)?,
                 &text,
                 out,
             )
@@ -88,9 +92,9 @@ impl Sql {
                 session.publish(staged)?;
             } else if matches!(self.results.output, Some(Target::Pipe)) && target.is_none() {
                 // Standard output is for the CSV alone.
-                self.results.deliver(None, schema, batches, &mut io::stderr())?;
+                self.print(None, schema, batches, &mut io::stderr())?;
             } else {
-                let printed = self.results.deliver(target, schema, batches, out);
+                let printed = self.print(target, schema, batches, out);
                 // A reader that has seen enough must not cancel the statements that follow.
                 if !printed.as_ref().is_err_and(is_closed_pipe) {
                     printed?;
@@ -98,6 +102,24 @@ impl Sql {
             }
         }
         Ok(())
+    }
+
+    /// A worker can be lost at any time, so nothing that they send is printed until all has come.
+    fn print(
+        &self,
+        target: Option<&Target>,
+        schema: SchemaRef,
+        batches: Batches,
+        out: &mut impl Write,
+    ) -> Result<()> {
+        if !self.placement.has_workers() {
+            return self.results.deliver(target, schema, batches, out);
+        }
+        let mut held = SpooledTempFile::new(HELD_BYTES);
+        let mut writer = BufWriter::new(&mut held);
+        self.results.deliver(target, schema, batches, &mut writer)?;
+        writer.into_inner().map_err(io::IntoInnerError::into_error)?.rewind()?;
+        Ok(io::copy(&mut held, out).map(drop)?)
     }
 }
 

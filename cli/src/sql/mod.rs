@@ -11,6 +11,7 @@ mod partitions;
 mod placement;
 mod plans;
 mod session;
+mod sink_guard;
 mod stores;
 mod stream_format;
 mod stream_sink;

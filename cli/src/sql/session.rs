@@ -22,7 +22,7 @@ use super::placement::Placement;
 use super::plans::{only_copies_rows, parquet_paths, select_all};
 use super::stores::{Staged, environment};
 use super::table::FileTable;
-use super::{nan_guard, partition_guard, stream_format};
+use super::{nan_guard, partition_guard, sink_guard, stream_format};
 use crate::columns;
 use crate::csv::CsvOptions;
 use crate::embed::BatchStream;
@@ -83,7 +83,8 @@ impl Session {
             }
             let plan = state.create_physical_plan(&plan).await?;
             let guard = |plan, key| partition_guard::guard(context, plan, key);
-            execute_stream(keys.into_iter().try_fold(plan, guard)?, context.task_ctx())
+            let plan = sink_guard::guard(keys.into_iter().try_fold(plan, guard)?)?;
+            execute_stream(plan, context.task_ctx())
         };
         Ok(async {
             let stream = start.await.map_err(unwrap)?;

@@ -4,10 +4,11 @@ use std::fs;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use datafusion::execution::cache::cache_manager::CacheManagerConfig;
 use datafusion::execution::object_store::{
     DefaultObjectStoreRegistry, ObjectStoreRegistry, ObjectStoreUrl,
 };
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use futures::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
 use object_store::buffered::BufWriter;
@@ -22,9 +23,18 @@ use url::{Position, Url};
 use super::errors::wrap;
 use crate::files::{Format, TableFile};
 
+pub(crate) fn environment() -> Result<Arc<RuntimeEnv>> {
+    // A statement must see the files that the one before it wrote.
+    let caches = CacheManagerConfig::default().with_list_files_cache_limit(0);
+    let environment = RuntimeEnvBuilder::new()
+        .with_object_store_registry(Arc::new(Stores::default()))
+        .with_cache_manager(caches);
+    Ok(environment.build_arc()?)
+}
+
 /// Makes the store for a bucket or a host when it is first named.
 #[derive(Debug, Default)]
-pub(super) struct Stores(DefaultObjectStoreRegistry);
+struct Stores(DefaultObjectStoreRegistry);
 
 impl ObjectStoreRegistry for Stores {
     fn register_store(&self, url: &Url, new: Arc<dyn ObjectStore>) -> Option<Arc<dyn ObjectStore>> {
