@@ -1,0 +1,33 @@
+"""Compressed Arrow columns with direct access to any row, on CPUs and GPUs.
+
+`write`, `read` and `open` work on files, `sql` queries them, and `encode` and `decode` work on one
+array. Whatever speaks Arrow's PyCapsule interface goes in, and pyarrow's objects come out.
+"""
+
+from . import _cuda, _fletch
+from ._column import Column, decode, encode
+from ._cuda import get_include, release_gpu_memory
+from ._device import DeviceArray, DeviceTable, DeviceTensor
+from ._read import File, open, read
+from ._sql import sql
+from ._write import Writer, write
+
+__all__ = [
+    "Column",
+    "DeviceArray",
+    "DeviceTable",
+    "DeviceTensor",
+    "File",
+    "Writer",
+    "decode",
+    "encode",
+    "get_include",
+    "open",
+    "read",
+    "release_gpu_memory",
+    "sql",
+    "write",
+]
+__version__: str = _fletch.VERSION
+
+_fletch.search_for_nvrtc_in(_cuda.nvrtc_folders())

@@ -1,0 +1,87 @@
+"""SQL, and the reads that go through it."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from . import _arrow, _filter, _fletch
+from ._arrow import ArrowData
+from ._options import StrPath, as_keywords, flags, gpu_number, path_text
+
+
+def sql(
+    query: str,
+    tables: Mapping[str, StrPath | ArrowData] | None = None,
+    *,
+    stream: bool = False,
+    device: str | None = None,
+    workers: Sequence[str] | None = None,
+    token_file: StrPath | None = None,
+    csv: Mapping[str, object] | None = None,
+) -> "pa.Table | pa.RecordBatchReader":
+    """Runs statements in DataFusion's SQL, and returns the rows of the last.
+
+    Args:
+        query: As for `fletch sql`. A path in quotes is a table: `SELECT * FROM 'trips.fletch'`.
+        tables: By name: files, folders, globs, URLs, and Arrow tables or streams. Nothing is
+            copied. A stream's batches are kept only if the query may read it twice.
+        stream: Return a `pyarrow.RecordBatchReader` in place of a `pyarrow.Table`. The last
+            statement then runs as that is read.
+        device: "cuda" scans, filters and aggregates Fletch data on the first GPU whenever it can,
+            and "auto" whenever that should be faster. The result is in host memory. The default
+            is "cpu", or what the workers were started with.
+        workers: The URLs of `fletch worker` processes to run on.
+        token_file: A file that holds their token. The default is the variable `FLETCH_TOKEN`.
+        csv: The command line's flags for reading CSV, such as `{"skip_rows": 2}`.
+    """
+    number = None if device in (None, "auto") else gpu_number(device)
+    if number:
+        raise ValueError("sql uses the first GPU; choose another with CUDA_VISIBLE_DEVICES")
+    options = {
+        "device": "gpu" if number == 0 else device,
+        "workers": workers,
+        "token_file": None if token_file is None else path_text(token_file),
+    }
+    with as_keywords():
+        session = _fletch.Session(flags(options) + flags(csv))
+        for name, table in (tables or {}).items():
+            _add(session, name, table)
+        results = session.sql(query)
+    reader = _arrow.to_reader(pa.schema(results.schema()), results)
+    return reader if stream else reader.read_all()
+
+
+def scan(
+    source: str | pa.Table | pa.RecordBatchReader,
+    origin: str,
+    columns: Sequence[str] | None,
+    predicate: "_filter.Predicate | None",
+    *,
+    batch_size: int | None = None,
+    metadata: Mapping[bytes, bytes] | None = None,
+    csv: Mapping[str, object] | None = None,
+) -> pa.RecordBatchReader:
+    """The rows that pass a filter, in order. Without a batch size, all cores read them at once."""
+    session = _fletch.Session(flags(csv))
+    session.keep_parquet_types(isinstance(source, str) and os.path.isfile(source))
+    schema = _add(session, "t", source)
+    positions = _arrow.positions(schema, columns, origin)
+    translated = _filter.translate(predicate, schema, origin)
+    try:
+        results = session.scan("t", positions, translated, batch_size)
+    except ValueError as error:
+        raise ValueError(f"{origin}: {error}") from None
+    schema = _arrow.project(schema, positions)
+    return _arrow.to_reader(schema.with_metadata(metadata) if metadata else schema, results)
+
+
+def _add(session: _fletch.Session, name: str, table: object) -> pa.Schema:
+    if isinstance(table, str | os.PathLike):
+        return pa.schema(session.add_path(name, path_text(table)))
+    reader = _arrow.as_reader(table)
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        session.add_batches(name, reader.schema, list(reader))
+    else:
+        session.add_stream(name, reader)
+    return reader.schema

@@ -1,0 +1,136 @@
+"""Writing files."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import pyarrow as pa
+
+from . import _arrow, _fletch
+from ._arrow import ArrowData
+from ._device import DeviceTable
+from ._options import Profile, StrPath, as_keywords, flags, gpu_number, path_text
+
+
+def write(
+    data: ArrowData | DeviceTable,
+    path: StrPath,
+    *,
+    profile: Profile | None = None,
+    encoding: Mapping[str, str] | None = None,
+    error_bound: Mapping[str, str] | None = None,
+    parquet: Literal["plain", "dual", "compact"] | None = None,
+    embed: Sequence[str] | None = None,
+    device: str = "cpu",
+    csv: Mapping[str, object] | None = None,
+) -> None:
+    """Writes a table to a local file, which replaces an older one only once it is complete.
+
+    Args:
+        data: A table, a batch or a stream of pyarrow, Polars, pandas, DuckDB, or any other library
+            with Arrow's PyCapsule interface. A stream is read a batch at a time.
+        path: Its extension chooses the format, as on the command line. Any other means Fletch.
+        profile: "small" adds LC pipelines and zstd to the encodings of "fast", the default.
+        encoding: Forces encodings, by column: `{"fare": "alp"}`.
+        error_bound: Stores floats lossily, by column: `{"level": "abs:0.01"}`, or `"rel:1e-3"`.
+        parquet: What a `.parquet` file holds: ordinary columns ("plain", the default), those and
+            Fletch's ("dual"), or only Fletch's, which other readers cannot decode ("compact").
+        embed: Gives only these columns Fletch's encodings, in a dual or compact file.
+        device: "cuda" or "cuda:N" encodes numeric columns on a GPU.
+        csv: The command line's flags for writing CSV, such as `{"spreadsheet_safe": True}`.
+    """
+    reader = _as_reader(data)
+    with Writer(
+        path,
+        reader.schema,
+        profile=profile,
+        encoding=encoding,
+        error_bound=error_bound,
+        parquet=parquet,
+        embed=embed,
+        device=device,
+        csv=csv,
+    ) as writer:
+        writer.write(reader)
+
+
+class Writer:
+    """Writes a file piece by piece, with the options of `fletch.write`.
+
+    The file appears at `close`, or at the end of a `with` block that raised nothing. If a write
+    fails, the file is given up, and an older one stays as it is.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        schema: pa.Schema,
+        *,
+        profile: Profile | None = None,
+        encoding: Mapping[str, str] | None = None,
+        error_bound: Mapping[str, str] | None = None,
+        parquet: Literal["plain", "dual", "compact"] | None = None,
+        embed: Sequence[str] | None = None,
+        device: str = "cpu",
+        csv: Mapping[str, object] | None = None,
+    ) -> None:
+        self._name, self._schema = path_text(path), pa.schema(schema)
+        if "://" in self._name:
+            raise ValueError(f"{self._name}: write needs a local path; for a URL, use COPY in sql")
+        for name, value in {"encoding": encoding, "error_bound": error_bound}.items():
+            if value is not None and not isinstance(value, Mapping):
+                raise TypeError(f"{name} must be a dict by column, such as {{'x': {value!r}}}")
+        if isinstance(embed, str):
+            raise TypeError(f"embed must be a list of names, such as [{embed!r}]")
+        if embed is not None and not len(embed):
+            raise ValueError("embed names no column; for none, leave out parquet= too")
+        options = {
+            "profile": profile,
+            "encoding": encoding,
+            "error_bound": error_bound,
+            "parquet": parquet,
+            "embed": None if embed is None else list(embed),
+        }
+        arguments, number = flags(options) + flags(csv), gpu_number(device)
+        with as_keywords():
+            self._native = _fletch.Writer(self._name, self._schema, arguments, number)
+        self._is_complete = False
+
+    def write(self, data: ArrowData | DeviceTable) -> None:
+        """Adds rows, whose columns must have the schema's names and types."""
+        try:
+            reader = _as_reader(data)
+            self._check(reader.schema)
+            for batch in reader:
+                self._native.write(batch)
+        except BaseException:
+            self._native.abort()
+            raise
+
+    def close(self) -> None:
+        """Completes the file."""
+        if not self._is_complete:
+            self._native.commit()
+            self._is_complete = True
+
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._native.abort()
+
+    def _check(self, given: pa.Schema) -> None:
+        """The writers of CSV and Arrow files would take any batch."""
+        if given.names != self._schema.names:
+            raise ValueError(
+                f"{self._name}: the columns are {self._schema.names}, not {given.names}"
+            )
+        for field, kind in zip(self._schema, given.types, strict=True):
+            if field.type != kind:
+                raise ValueError(f"{self._name}: column {field.name!r} is {field.type}, not {kind}")
+
+
+def _as_reader(data: ArrowData | DeviceTable) -> pa.RecordBatchReader:
+    return _arrow.as_reader(data.to_pyarrow() if isinstance(data, DeviceTable) else data)

@@ -1,0 +1,174 @@
+//! SQL, and reads that need DataFusion: those with a filter, and those of folders and URLs.
+
+mod caller;
+mod scan;
+mod stream_table;
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, anyhow};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::common::TableReference;
+use fletch_cli::embed::{self, BatchStream, unwrap};
+use futures::TryStreamExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::capsules::{Exported, import_batch, import_schema, make_batch};
+use crate::error::{attempt, detached, lock};
+use caller::Caller;
+use scan::{Filter, Scan};
+use stream_table::StreamTable;
+
+/// The tables of one call from Python.
+#[pyclass(frozen, module = "fletch._fletch")]
+pub(crate) struct Session {
+    session: embed::Session,
+    streams: Mutex<Vec<Arc<StreamTable>>>,
+    caller: Caller,
+}
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn new(py: Python<'_>, flags: Vec<String>) -> PyResult<Self> {
+        detached(py, || {
+            let caller = Caller::new()?;
+            let _entered = caller.handle().enter();
+            let session = embed::Session::new(caller.handle().clone(), &flags)?;
+            Ok(Self { session, streams: Mutex::default(), caller })
+        })
+    }
+
+    /// From now on, a Parquet table has the types that were written, and perhaps its metadata, which
+    /// only a table of one file is sure to agree on.
+    fn keep_parquet_types(&self, with_metadata: bool) {
+        let state = self.session.context().state_ref();
+        let mut state = state.write();
+        let options = &mut state.config_mut().options_mut().execution.parquet;
+        (options.schema_force_view_types, options.skip_metadata) = (false, !with_metadata);
+    }
+
+    /// Returns the table's schema.
+    fn add_path(&self, py: Python<'_>, name: &str, path: &str) -> PyResult<Exported> {
+        detached(py, || {
+            let _entered = self.caller.handle().enter();
+            self.session.add_table(name, path)?;
+            Ok(Exported::schema(&self.table(name)?.schema()))
+        })
+    }
+
+    fn add_batches(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        schema: &Bound<'_, PyAny>,
+        batches: Vec<Bound<'_, PyAny>>,
+    ) -> PyResult<()> {
+        attempt(py, || {
+            let batches = batches.iter().map(import_batch).collect::<Result<_>>()?;
+            let table = MemTable::try_new(import_schema(schema)?, vec![batches]).map_err(unwrap)?;
+            self.add(name, Arc::new(table))
+        })
+    }
+
+    fn add_stream(&self, py: Python<'_>, name: &str, reader: &Bound<'_, PyAny>) -> PyResult<()> {
+        attempt(py, || {
+            let table = Arc::new(StreamTable::new(name, reader, self.caller.line())?);
+            lock(&self.streams).push(table.clone());
+            self.add(name, table)
+        })
+    }
+
+    /// Runs every statement but the last, which runs as its rows are read.
+    fn sql(this: Bound<'_, Self>, text: &str) -> PyResult<Results> {
+        let (py, Self { session, streams, caller }) = (this.py(), this.get());
+        let mut statements = detached(py, || session.parse(text))?;
+        if statements.len() > 1 {
+            lock(streams).iter().for_each(|stream| stream.keep_batches());
+        }
+        while let Some(statement) = statements.pop_front() {
+            let started = detached(py, || {
+                let _entered = caller.handle().enter();
+                session.start(statement)
+            })?;
+            let (schema, mut stream) = caller.wait(py, started)?;
+            if statements.is_empty() {
+                return Ok(Results::new(this.clone(), schema, stream));
+            }
+            while caller.wait(py, stream.try_next())?.is_some() {}
+        }
+        Err(PyValueError::new_err("the query is empty"))
+    }
+
+    /// The rows of a table that pass a filter, in their order. See [`Scan`].
+    fn scan(
+        this: Bound<'_, Self>,
+        name: &str,
+        columns: Vec<usize>,
+        filter: Filter<'_>,
+        batch_size: Option<usize>,
+    ) -> PyResult<Results> {
+        let (py, own) = (this.py(), this.get());
+        let table = detached(py, || own.table(name))?;
+        let state = own.session.context().state();
+        let scan = attempt(py, || Scan::new(state, table, &columns, filter, batch_size))?;
+        let (schema, stream) = own.caller.wait(py, scan.start(own.caller.line()))?;
+        Ok(Results::new(this, schema, stream))
+    }
+}
+
+impl Session {
+    fn add(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
+        let added = self.session.context().register_table(TableReference::bare(name), table);
+        added.map(drop).map_err(unwrap)
+    }
+
+    fn table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
+        let table = self.session.context().table_provider(TableReference::bare(name));
+        self.caller.handle().block_on(table).map_err(unwrap)
+    }
+}
+
+/// A running query. Dropping it stops that.
+#[pyclass(frozen, module = "fletch._fletch")]
+pub(crate) struct Results {
+    schema: SchemaRef,
+    /// `None` while a thread reads it, and after a failure.
+    stream: Mutex<Option<BatchStream>>,
+    session: Py<Session>,
+}
+
+impl Results {
+    fn new(session: Bound<'_, Session>, schema: SchemaRef, stream: BatchStream) -> Self {
+        Self { schema, stream: Mutex::new(Some(stream)), session: session.unbind() }
+    }
+}
+
+#[pymethods]
+impl Results {
+    fn schema(&self) -> Exported {
+        Exported::schema(&self.schema)
+    }
+
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Exported>> {
+        let stream = lock(&self.stream).take();
+        let mut stream = attempt(py, || {
+            stream.ok_or_else(|| anyhow!("the query has failed, or another thread is reading it"))
+        })?;
+        let batch = self.session.get().caller.wait(py, stream.try_next())?;
+        *lock(&self.stream) = Some(stream);
+        // An operator's batches may differ from its schema in metadata and nullability.
+        let conform = |batch: RecordBatch| {
+            let (columns, rows) = (batch.columns().to_vec(), batch.num_rows());
+            make_batch(self.schema.clone(), columns, rows).context("the result")
+        };
+        attempt(py, || Ok(batch.map(conform).transpose()?.map(Exported::batch)))
+    }
+}

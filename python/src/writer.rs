@@ -1,0 +1,80 @@
+//! Writes a file, batch by batch.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, anyhow};
+use fletch_cli::embed;
+use pyo3::prelude::*;
+
+use crate::capsules::{import_batch, import_schema};
+use crate::cuda::Device;
+use crate::error::{attempt, detached, lock};
+use crate::imported::check_columns;
+use crate::threads::in_pool;
+
+/// Ctrl-C is looked for after so many rows.
+const STEP_ROWS: usize = 1 << 20;
+
+#[pyclass(frozen, module = "fletch._fletch")]
+pub(crate) struct Writer {
+    name: String,
+    /// `None` once the file is complete, or has been given up.
+    output: Mutex<Option<embed::Writer>>,
+}
+
+#[pymethods]
+impl Writer {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        schema: &Bound<'_, PyAny>,
+        flags: Vec<String>,
+        device: Option<usize>,
+    ) -> PyResult<Self> {
+        let name = path.display().to_string();
+        let schema = attempt(py, || import_schema(schema).context(name.clone()))?;
+        in_pool(py, || {
+            let gpu = device.map(Device::get).transpose()?.map(|device| &device.gpu);
+            let output = embed::Writer::create(path, schema, &flags, gpu)?;
+            Ok(Self { name, output: Mutex::new(Some(output)) })
+        })
+    }
+
+    fn write(&self, py: Python<'_>, batch: &Bound<'_, PyAny>) -> PyResult<()> {
+        let batch = attempt(py, || import_batch(batch).context(self.name.clone()))?;
+        in_pool(py, || check_columns(&batch).context(self.name.clone()))?;
+        // Even an empty batch has dictionaries to keep.
+        for start in (0..batch.num_rows().max(1)).step_by(STEP_ROWS) {
+            let step = batch.slice(start, STEP_ROWS.min(batch.num_rows() - start));
+            let mut output = self.take(py)?;
+            in_pool(py, || output.write(&step))?;
+            *lock(&self.output) = Some(output);
+            py.check_signals()?;
+        }
+        Ok(())
+    }
+
+    fn commit(&self, py: Python<'_>) -> PyResult<()> {
+        let output = self.take(py)?;
+        in_pool(py, || output.commit())
+    }
+
+    fn abort(&self, py: Python<'_>) -> PyResult<()> {
+        let output = lock(&self.output).take();
+        detached(py, || {
+            drop(output);
+            Ok(())
+        })
+    }
+}
+
+impl Writer {
+    /// It is put back only after a step succeeds, so a file that lacks rows cannot be committed.
+    fn take(&self, py: Python<'_>) -> PyResult<embed::Writer> {
+        let output: Result<_> =
+            lock(&self.output).take().ok_or_else(|| anyhow!("{}: the writer is closed", self.name));
+        attempt(py, || output)
+    }
+}
