@@ -46,10 +46,10 @@ struct Groups {
         if (group < capacity) {
           found = group;
 #pragma unroll
-          for (int k = 0; k < N; k++) shared_word(keys[u64(group) * pitch + k]) = key[k];
+          for (int k = 0; k < N; k++) atomic_store(keys + u64(group) * pitch + k, key[k]);
           publish_writes();
         }
-        shared_word(entry) = group < capacity ? FIRST + group : EMPTY;
+        atomic_store(&entry, group < capacity ? FIRST + group : u32(EMPTY));
         probes = 0;
       } else if (seen != BUSY) {
         bool is_same = true;
