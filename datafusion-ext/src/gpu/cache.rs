@@ -1,9 +1,11 @@
 //! The compressed chunks that stay on the GPU between queries.
 //!
 //! They come and go by *span*: 32 row groups of a file, one column at a time. A span becomes
-//! resident when it is scanned a second time, so a table that is read once displaces nothing.
+//! resident when it is scanned a second time, so a table that is read once displaces nothing. Of
+//! a span that two workers share, each keeps its own row groups.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use datafusion::execution::object_store::ObjectStoreUrl;
@@ -30,8 +32,8 @@ pub(super) struct FileId {
     pub(super) object: ObjectMeta,
 }
 
-/// A column's number in its file, whether its strings are read as views, and the span's number.
-pub(super) type Place = (usize, bool, usize);
+/// A column's number in its file, whether its strings are read as views, and the row groups.
+pub(super) type Place = (usize, bool, Range<usize>);
 
 #[derive(Debug, Default)]
 pub(super) struct Cache(Mutex<Files>);
@@ -93,8 +95,8 @@ impl Cache {
         if !admit && !places.iter().all(|place| file.slots.contains_key(place)) {
             return None;
         }
-        let slot = |&place| {
-            let (slot, used) = file.slots.entry(place).or_default();
+        let slot = |place: &Place| {
+            let (slot, used) = file.slots.entry(place.clone()).or_default();
             *used = now;
             Arc::clone(slot)
         };

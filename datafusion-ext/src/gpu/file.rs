@@ -1,10 +1,11 @@
 //! Takes a partition's files through the GPU, and gives the CPU the row groups that it cannot do.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::listing::{FileRange, PartitionedFile};
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -69,17 +70,24 @@ impl Partition {
         if !self.runtime.stands_in {
             self.runtime.run(|_| Ok(())).await?;
         }
-        let files = self.fragment.scan.file_groups.iter().flat_map(|group| group.iter());
-        let table_bytes = files.map(PartitionedFile::effective_size).sum();
+        let files = self.fragment.scan.file_groups.iter().flat_map(|group| group.files());
+        let table_bytes = files.clone().map(PartitionedFile::effective_size).sum();
+        // The bytes of each file that all partitions read between them. On a worker, that is a part.
+        let mut shares = HashMap::new();
+        for file in files {
+            let (start, end) = (file.range().0 as i64, file.range().1 as i64);
+            let share = shares.entry(file.path()).or_insert(FileRange { start, end });
+            *share = FileRange { start: share.start.min(start), end: share.end.max(end) };
+        }
         for group in (partition..self.fragment.scan.file_groups.len()).step_by(partitions) {
             for file in self.fragment.scan.file_groups[group].iter() {
-                self.file(file, table_bytes).await?;
+                self.file(file, shares[file.path()].clone(), table_bytes).await?;
             }
         }
         Ok(())
     }
 
-    async fn file(&self, file: &PartitionedFile, table_bytes: u64) -> Result<()> {
+    async fn file(&self, file: &PartitionedFile, share: FileRange, table_bytes: u64) -> Result<()> {
         let (scan, object) = (&self.fragment.scan, &file.object_meta);
         let loader = Loader::open(&self.runtime, &self.context, scan, object, &self.scan).await?;
         let footer = &loader.metadata.footer;
@@ -100,20 +108,22 @@ impl Partition {
         let may_stay =
             stored as f64 / object.size as f64 * table_bytes as f64 <= budget(&self.context) as f64;
 
+        let share = owned_row_groups(footer.first_rows(), object.size, Some(share));
         let (mut work, mut work_rows, mut left) = (Vec::new(), 0, Vec::new());
         for row_groups in wanted.chunk_by(|a, b| a / SPAN == b / SPAN) {
-            let (span, is_again) =
-                (row_groups[0] / SPAN, self.runtime.cache.is_scanned_again(&loader.id, row_groups));
-            let (columns, chunks) = match loader
-                .resident(&readers, span, is_again && may_stay)
-                .await?
-            {
-                Some(columns) => (Some(columns), row_groups.iter().map(|own| own % SPAN).collect()),
-                None => (
-                    loader.streamed(&readers, row_groups).await?,
-                    Vec::from_iter(0..row_groups.len()),
-                ),
-            };
+            let start = row_groups[0] / SPAN * SPAN;
+            let span = share.start.max(start)..share.end.min(start + SPAN);
+            let is_again = self.runtime.cache.is_scanned_again(&loader.id, row_groups);
+            let (columns, chunks) =
+                match loader.resident(&readers, span.clone(), is_again && may_stay).await? {
+                    Some(columns) => {
+                        (Some(columns), row_groups.iter().map(|own| own - span.start).collect())
+                    }
+                    None => (
+                        loader.streamed(&readers, row_groups).await?,
+                        Vec::from_iter(0..row_groups.len()),
+                    ),
+                };
             let Some(columns) = columns else {
                 left.extend(row_groups);
                 continue;

@@ -1,5 +1,6 @@
 //! Brings chunks from an object store to the GPU.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType::{BinaryView, Utf8View};
@@ -55,7 +56,8 @@ pub async fn load_table(ctx: &SessionContext, table: impl Into<TableReference>) 
     for loader in &loaders {
         let footer = &loader.metadata.footer;
         for column in 0..footer.num_columns() {
-            let spans = 0..footer.row_groups().len().div_ceil(SPAN);
+            let end = footer.row_groups().len();
+            let spans = (0..end).step_by(SPAN).map(|start| start..end.min(start + SPAN));
             loads.extend(spans.map(|span| async move {
                 loader.resident(&loader.readers(&[column])?, span, true).await
             }));
@@ -134,19 +136,18 @@ impl Loader {
     pub(super) async fn resident(
         &self,
         readers: &Readers,
-        span: usize,
+        span: Range<usize>,
         admit: bool,
     ) -> Result<Columns> {
         let is_view =
             |reader: &ColumnReader| matches!(reader.field().data_type(), Utf8View | BinaryView);
         let places: Vec<_> =
-            readers.iter().map(|(index, reader)| (*index, is_view(reader), span)).collect();
+            readers.iter().map(|(index, reader)| (*index, is_view(reader), span.clone())).collect();
         let Some(slots) = self.runtime.cache.slots(&self.id, &places, admit) else {
             return Ok(None);
         };
         let grows = slots.iter().any(|slot| !slot.initialized());
-        let end = self.metadata.footer.row_groups().len().min((span + 1) * SPAN);
-        let row_groups = &Vec::from_iter(span * SPAN..end);
+        let row_groups = &Vec::from_iter(span);
         let loads = slots.iter().zip(readers).map(|(slot, reader)| async move {
             // What fails leaves the slot empty: with an error, or without one for lack of room.
             let load = || async { self.load(reader, row_groups).await.map_err(Some)?.ok_or(None) };

@@ -120,7 +120,8 @@ impl PlaceOnGpu {
                 return Some(format!("the filter may keep {:.0}% of the rows", 100.0 * kept));
             }
         }
-        self.0.gpu().err().map(|error| error.find_root().strip_backtrace())
+        let missing = self.0.gpu().err().filter(|_| !self.0.stands_in);
+        missing.map(|error| error.find_root().strip_backtrace())
     }
 
     fn replace(&self, plan: &Plan, fragment: Fragment, above: Vec<Reason>) -> Result<Plan> {
