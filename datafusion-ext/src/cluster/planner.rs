@@ -14,6 +14,7 @@ use datafusion::physical_expr::Partitioning;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -128,10 +129,10 @@ async fn on_workers(plan: Plan, session: &dyn Session) -> Result<Plan> {
     if let Stage::Local(stage) = &mut stage {
         (stage.query_id, stage.num) = (Uuid::new_v4(), stages);
     }
+    // A plan is not displayed beyond a boundary that is its root.
+    let root = Arc::new(CooperativeExec::new(boundary.with_input_stage(stage)?));
     let metrics = DistributedConfig::from_session_config(session.config())?.collect_metrics;
-    Ok(Arc::new(
-        DistributedExec::new(boundary.with_input_stage(stage)?).with_metrics_collection(metrics),
-    ))
+    Ok(Arc::new(DistributedExec::new(root).with_metrics_collection(metrics)))
 }
 
 /// The last stage has one task, though its scans may have been divided for several.

@@ -16,7 +16,7 @@ use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::expressions::{TryCastExpr, lit};
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::prelude::SessionConfig;
@@ -58,31 +58,28 @@ pub(super) fn encode(stage: &Plan, config: &SessionConfig) -> Result<Vec<u8>> {
 
 /// Nodes that can be encoded, but that belong on the coordinator or would lose something.
 fn must_stay(node: &Plan) -> bool {
-    // Limits are encoded in 32 bits.
-    let is_large = |rows: Option<usize>| rows > Some(u32::MAX as usize);
-    if let Some(scan) = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source) {
-        if let Some(memory) = scan.downcast_ref::<MemorySourceConfig>() {
-            let batches = memory.partitions().iter().flatten();
-            let bytes: usize = batches.map(RecordBatch::get_array_memory_size).sum();
-            return bytes > MAX_MEMORY_BYTES || is_large(node.fetch());
-        }
-        let files = scan.downcast_ref::<FileScanConfig>();
-        return files.is_some_and(|files| {
-            !files.file_source.is::<FletchSource>() && (has_extras(files) || is_large(files.limit))
-        });
-    }
+    let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+    let memory = source.and_then(|source| source.downcast_ref::<MemorySourceConfig>());
+    let batches = memory.iter().flat_map(|memory| memory.partitions()).flatten();
+    let skip = node.downcast_ref().map(GlobalLimitExec::skip);
+
     node.is::<DataSinkExec>()
         || node.is::<AnalyzeExec>()
         // Stages cannot share its results. Those beneath it are sent once these are known.
         || node.is::<ScalarSubqueryExec>()
         // A shuffle over the network does not merge.
         || node.downcast_ref().is_some_and(RepartitionExec::preserve_order)
-        || node.downcast_ref::<GlobalLimitExec>().is_some_and(|limit| is_large(Some(limit.skip())))
-        || node.is::<LocalLimitExec>() && is_large(node.fetch())
+        // Most limits are encoded in 32 bits.
+        || node.fetch().max(skip) > Some(u32::MAX as usize)
+        || source.and_then(|source| source.downcast_ref()).is_some_and(has_extras)
+        || batches.map(RecordBatch::get_array_memory_size).sum::<usize>() > MAX_MEMORY_BYTES
 }
 
-/// What DataFusion's encoding of a scan drops in silence.
+/// Whether it has what DataFusion's own encoding of a scan drops in silence.
 fn has_extras(scan: &FileScanConfig) -> bool {
+    if scan.file_source.is::<FletchSource>() {
+        return false;
+    }
     scan.expr_adapter_factory.is_some()
         || scan.file_compression_type.is_compressed()
         || !scan.file_source.table_schema().virtual_columns().is_empty()
