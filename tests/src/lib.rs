@@ -1,12 +1,14 @@
 //! Tests that cross Fletch's crates. They share one binary, since linking DataFusion is slow.
 
-#![cfg(test)]
+#![cfg_attr(doctest, doc = include_str!("../../README.md"))]
+#![cfg(any(test, doctest))]
 
 mod files;
 mod gpu;
 mod joins;
 mod parquet_scan;
 mod parquet_write;
+mod plan_codec;
 mod predicates;
 mod pushdown;
 mod replacing;

@@ -1,6 +1,8 @@
 //! Runs the whole benchmark at a tiny scale.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
@@ -63,4 +65,56 @@ fn wrong_usage_exits_2() {
     for line in ["--queries 23", "--scale 0", "--scale NaN", "--runs 0", "--formats csv"] {
         assert_eq!(tpch(line).status.code(), Some(2), "{line}");
     }
+}
+
+/// A `fletch worker` on loopback, and its URL.
+struct Worker(Child, String);
+
+impl Worker {
+    fn start() -> Self {
+        let program = Path::new(env!("CARGO_BIN_EXE_fletch-tpch")).with_file_name("fletch");
+        let process =
+            Command::new(program).args(["worker", "--listen", "0"]).stdout(Stdio::piped()).spawn();
+        let mut worker =
+            Self(process.expect("`cargo build -p fletch-cli` builds it"), String::new());
+        let line = BufReader::new(worker.0.stdout.as_mut().unwrap()).lines().next();
+        worker.1 = line.unwrap().unwrap().replace("listening on ", "");
+        worker
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+#[test]
+fn two_workers_share_the_scans_and_give_the_22_answers() {
+    let [first, second] = [Worker::start(), Worker::start()];
+    let line = format!("--scale 0.01 --runs 1 --formats fletch --workers {},{}", first.1, second.1);
+    let output = tpch(&format!("{line} --explain --json"));
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && log.contains("query 22 on memory"), "{log}");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((&report["answers_correct"], &report["workers"]), (&22.into(), &2.into()));
+
+    // Task 0 runs on the first worker, and task 1 on the second.
+    let plan = log.split_once("query 1 on fletch on 2 workers").unwrap().1;
+    for task in 0..2 {
+        let scan = plan.lines().find(|line| line.contains(&format!(" t{task}: "))).unwrap();
+        let rows = scan.split_once(&format!("output_rows={{{task}:")).unwrap().1;
+        let thousands: f64 = rows.split_once(" K}").unwrap().0.parse().unwrap();
+        assert!(scan.contains("lineitem.fletch") && (25.0..35.0).contains(&thousands), "{scan}");
+    }
+
+    let report = tpch(&format!("{line} --queries 6 --scaling --json")).stdout;
+    let report: Value = serde_json::from_slice(&report).unwrap();
+    assert!(["1", "2"].iter().all(|workers| report["scaling"][workers]["6"].is_f64()), "{report}");
+
+    let address = second.1.clone();
+    drop(second);
+    let output = tpch(&line);
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
+    assert!(String::from_utf8_lossy(&output.stderr).contains(&address));
 }

@@ -93,7 +93,7 @@ impl Folder {
         // No proxy, and no account of whoever runs the tests.
         command.env_clear().envs(std::env::vars_os().filter(|(key, _)| {
             let key = key.to_string_lossy().to_uppercase();
-            !key.starts_with("AWS_") && !key.ends_with("_PROXY")
+            !key.starts_with("AWS_") && !key.ends_with("_PROXY") && key != "FLETCH_TOKEN"
         }));
         command.envs(self.environment.clone()).current_dir(self.root.path());
         command

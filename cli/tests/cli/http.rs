@@ -13,7 +13,7 @@ use crate::folder::Folder;
 use crate::tables::trips;
 
 /// Serves a folder until the tests end. Returns its URL, and a count of the bytes of files sent.
-fn serve(root: PathBuf) -> (String, Arc<AtomicUsize>) {
+pub(crate) fn serve(root: PathBuf) -> (String, Arc<AtomicUsize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let sent = Arc::new(AtomicUsize::new(0));

@@ -1,5 +1,7 @@
 //! Runs the `fletch` program as a user would. It is one binary, since linking DataFusion is slow.
 
+mod cluster;
+mod cluster_failures;
 mod convert;
 mod csv_reading;
 mod csv_types;
@@ -14,3 +16,4 @@ mod sql;
 mod sql_tables;
 mod tables;
 mod usage;
+mod workers;
