@@ -1,6 +1,9 @@
 """Runs the manual's examples. A block that mentions "cuda" needs a GPU."""
 
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,18 +11,25 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize(
-    ("page", "has_gpu"),
-    [
-        ("README.md", False),
-        ("docs/python.md", False),
-        pytest.param("docs/python.md", True, marks=pytest.mark.gpu),
-    ],
-)
-def test_examples(page, has_gpu, tmp_path, monkeypatch):
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_readme(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    blocks, names = [block for block in blocks if has_gpu or "cuda" not in block], {}
-    for block in blocks:
-        exec(block, names)
+    [python], [_, shell], [sql] = (blocks("README.md", name) for name in ["python", "sh", "sql"])
+    exec(python, {})
+    for words in [*map(shlex.split, shell.splitlines()), ["fletch", "sql", sql]]:
+        printed = subprocess.check_output([sys.executable, "-m", *words], text=True)
+    assert "21.875" in printed
+    assert (tmp_path / "by_city" / "city=Lima").is_dir()
+
+
+@pytest.mark.parametrize("has_gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_examples(has_gpu, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks("docs/python.md", "python"):
+        if has_gpu or "cuda" not in block:
+            exec(block, names)
     assert (tmp_path / "trips.fletch").exists()
