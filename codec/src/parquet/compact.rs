@@ -1,9 +1,9 @@
 //! Writes the row groups of a compact file. Each holds one stripe.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{Fields, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::file::writer::SerializedFileWriter;
@@ -18,18 +18,24 @@ const MAX_ROWS: usize = 1 << 30;
 #[derive(Debug)]
 pub(super) struct Compact<W: Write> {
     pub(super) file: SerializedFileWriter<W>,
+    /// For the ordinary columns alone. Each writer that it makes takes over 100 kB.
     factory: ArrowRowGroupWriterFactory,
     /// As other readers see it.
     schema: SchemaRef,
-    /// For each leaf column, a writer unless it is a carrier. Empty between row groups.
-    writers: Vec<Option<ArrowColumnWriter>>,
+    /// One for each ordinary leaf column. Empty between row groups.
+    writers: Vec<ArrowColumnWriter>,
     /// Those of the row group in progress.
     pub(super) rows: usize,
 }
 
 impl<W: Write + Send> Compact<W> {
     pub(super) fn new(writer: ArrowWriter<W>, schema: SchemaRef) -> Result<Self> {
-        let (file, factory) = writer.into_serialized_writer()?;
+        let (file, _) = writer.into_serialized_writer()?;
+        let ordinary = schema.fields().iter().filter(|field| !carrier::is_marked(field));
+        let ordinary = Schema::new(Fields::from_iter(ordinary.cloned()));
+        let properties = Some(file.properties().as_ref().clone());
+        let (_, factory) = ArrowWriter::try_new(io::sink(), ordinary.into(), properties)?
+            .into_serialized_writer()?;
         Ok(Self { file, factory, schema, writers: Vec::new(), rows: 0 })
     }
 
@@ -40,14 +46,10 @@ impl<W: Write + Send> Compact<W> {
     /// Adds the ordinary columns of rows whose other columns the stripe has.
     pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         if self.writers.is_empty() {
-            let (leaves, group) = (self.file.schema_descr(), self.file.flushed_row_groups().len());
-            let is_ordinary =
-                |leaf| !carrier::is_marked(self.schema.field(leaves.get_column_root_idx(leaf)));
-            let writers = self.factory.create_column_writers(group)?.into_iter().enumerate();
             self.writers =
-                writers.map(|(leaf, writer)| is_ordinary(leaf).then_some(writer)).collect();
+                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
-        let mut writers = self.writers.iter_mut().flatten();
+        let mut writers = self.writers.iter_mut();
         for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
             if !carrier::is_marked(field) {
                 let leaves = compute_leaves(field, &types::cast(column, field)?)?;
@@ -63,7 +65,7 @@ impl<W: Write + Send> Compact<W> {
 
     /// The sum of `size` over the ordinary columns of the row group in progress.
     pub(super) fn total(&self, size: fn(&ArrowColumnWriter) -> usize) -> usize {
-        self.writers.iter().flatten().map(size).sum()
+        self.writers.iter().map(size).sum()
     }
 
     pub(super) fn is_full(&self, stripe: &Stripe) -> bool {
@@ -79,11 +81,13 @@ impl<W: Write + Send> Compact<W> {
         if rows == 0 {
             return Ok(());
         }
-        let leaves = self.file.schema_descr().columns().to_vec();
+        let (leaves, mut writers) = (self.file.schema_descr().clone(), self.writers.drain(..));
         let (mut offset, mut embedded) = (self.file.bytes_written() as u64, 0);
         let mut group = self.file.next_row_group()?;
-        for (writer, leaf) in self.writers.drain(..).zip(leaves) {
-            if let Some(writer) = writer {
+        for (index, leaf) in leaves.columns().iter().cloned().enumerate() {
+            if !carrier::is_marked(self.schema.field(leaves.get_column_root_idx(index)))
+                && let Some(writer) = writers.next()
+            {
                 let chunk = writer.close()?;
                 offset += chunk.close().metadata.compressed_size() as u64;
                 chunk.append_to_row_group(&mut group)?;
