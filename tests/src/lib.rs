@@ -3,6 +3,7 @@
 #![cfg_attr(doctest, doc = include_str!("../../README.md"))]
 #![cfg(any(test, doctest))]
 
+mod cluster;
 mod files;
 mod gpu;
 mod joins;

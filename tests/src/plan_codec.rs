@@ -70,7 +70,7 @@ fn show(plan: &Plan) -> String {
 }
 
 /// `t.fletch`, whose columns `id` and `k` are each row's number and the last two digits of that.
-fn numbers() -> (TempDir, RecordBatch) {
+pub(crate) fn numbers() -> (TempDir, RecordBatch) {
     let column = |modulus: i64| {
         Arc::new(Int64Array::from_iter_values((0..20_000).map(|id| id % modulus))) as ArrayRef
     };

@@ -10,6 +10,7 @@ use arrow::array::Int64Array;
 
 use crate::folder::Folder;
 use crate::tables::{column, trips};
+use crate::workers::Cluster;
 
 const IDENTITIES: &str = r#"{"identities": [{"name": "test", "actions": ["Admin", "Read", "List", "Write"],
     "credentials": [{"accessKey": "test-key", "secretKey": "test-secret"}]}]}"#;
@@ -121,4 +122,20 @@ fn seaweedfs_is_read_and_written() {
     let stranger = server.client("wrong");
     stranger.fails("sql `SELECT * FROM 's3://bucket/big.fletch'`", 1, &["big.fletch", "403"]);
     stranger.fails("sql `SELECT 1` -o s3://bucket/new.csv", 1, &["new.csv", "403"]);
+}
+
+#[test]
+#[ignore = "needs the SeaweedFS program that SEAWEEDFS names; .ci/seaweedfs.sh installs it"]
+fn workers_read_from_seaweedfs() {
+    let server = Server::start();
+    let folder = server.client("test-secret");
+    let cluster = Cluster::start_in(server.client("test-secret"), "");
+    let copy = "COPY 'in.arrows' TO 's3://bucket/t/' STORED AS FLETCH PARTITIONED BY (city)";
+    assert_eq!(folder.sql(copy, ""), ["10000"]);
+    let (query, table) = ("SELECT sum(id) FROM t WHERE id < 100", "--table t=s3://bucket/t");
+    assert_eq!(cluster.sql(&folder, query, table), ["4950"]);
+    assert!(!cluster.metric(&folder, query, table, "output_rows").contains(&0.0));
+
+    let strangers = Cluster::start_in(server.client("wrong"), "");
+    folder.fails(&format!("sql `{query}` {table} {}", strangers.flag), 1, &["worker http", "403"]);
 }

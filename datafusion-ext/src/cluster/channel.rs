@@ -16,6 +16,7 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use url::Url;
 
 use super::client::{Client, blame};
+use super::network::Network;
 use super::{Token, WorkerUrl};
 
 /// How long a peer may take to connect, or to answer a ping, before it counts as lost.
@@ -28,24 +29,29 @@ pub(super) const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 const STREAM_WINDOW: u32 = 4 << 20;
 
 /// One connection to each worker, made when it is first used and again after it breaks.
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Clone)]
 pub(super) struct Channels {
+    network: Arc<Network>,
     open: Arc<Mutex<HashMap<Url, Channel>>>,
     token: Option<Token>,
 }
 
 impl Channels {
+    pub(super) fn try_new() -> Result<Self> {
+        Ok(Self { network: Arc::new(Network::start()?), open: Arc::default(), token: None })
+    }
+
     /// The same connections, for calls that present `token`.
     pub(super) fn with_token(&self, token: Option<Token>) -> Self {
-        Self { open: Arc::clone(&self.open), token }
+        Self { token, ..self.clone() }
     }
 
     pub(super) fn client(&self, url: &WorkerUrl) -> Result<Client> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if !open.contains_key(&url.0) {
             let endpoint =
-                endpoint(&url.0).map_err(|e| blame(url, DataFusionError::External(e.into())));
-            open.insert(url.0.clone(), endpoint?.connect_lazy());
+                endpoint(&url.0).map_err(|e| blame(url, DataFusionError::External(e.into())))?;
+            open.insert(url.0.clone(), self.network.host(|| endpoint.connect_lazy()));
         }
         let channel = WithToken { channel: open[&url.0].clone(), token: self.token.clone() };
         Ok(Client::new(url.clone(), create_worker_client(BoxCloneSyncChannel::new(channel))))

@@ -1,6 +1,7 @@
 //! Calls to one worker. Its plans go with the session's options, and its errors get its address.
 
 use std::error::Error;
+use std::io;
 use std::iter::successors;
 use std::sync::Arc;
 
@@ -95,24 +96,21 @@ pub(super) fn blame(url: &WorkerUrl, error: DataFusionError) -> DataFusionError 
     if is_blamed {
         return error;
     }
-    let error = match &error {
-        // The transport's own errors say little, and the last in their chain says why.
-        DataFusionError::External(failure) => {
-            let root = causes(failure.as_ref()).last().unwrap_or(failure.as_ref());
-            match root.downcast_ref::<Status>() {
-                Some(status) if status.message().is_empty() => {
-                    exec_datafusion_err!("{}", status.code())
-                }
-                Some(status) => exec_datafusion_err!("{}", status.message()),
-                None if failure.is::<Status>() || failure.is::<tonic::transport::Error>() => {
-                    exec_datafusion_err!("{root}")
-                }
-                None => error,
-            }
-        }
-        _ => error,
-    };
-    error.context(format!("{BLAME}{url}"))
+    in_plain_words(&error).unwrap_or(error).context(format!("{BLAME}{url}"))
+}
+
+/// `None` unless the error is the transport's, which says little until the end of its chain.
+fn in_plain_words(error: &DataFusionError) -> Option<DataFusionError> {
+    let DataFusionError::External(error) = error else { return None };
+    let root = causes(error.as_ref()).last()?;
+    if let Some(status) = root.downcast_ref::<Status>() {
+        let text = Some(status.message()).filter(|text| !text.is_empty());
+        return Some(exec_datafusion_err!("{}", text.unwrap_or(status.code().description())));
+    }
+    let lost =
+        io::Error::new(io::ErrorKind::ConnectionAborted, format!("the connection failed: {root}"));
+    let is_transport = error.is::<Status>() || error.is::<tonic::transport::Error>();
+    is_transport.then(|| DataFusionError::External(lost.into()))
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

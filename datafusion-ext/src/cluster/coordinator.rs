@@ -47,7 +47,7 @@ pub async fn connect(
     if ctx.copied_config().get_extension::<Urls>().is_some() {
         return config_err!("the session already has workers");
     }
-    let channels = Channels::default().with_token(token);
+    let channels = Channels::try_new()?.with_token(token);
     let greetings = Greeting::from_all(workers, &channels).await?;
 
     let state = ctx.state();

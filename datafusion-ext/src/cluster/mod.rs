@@ -22,6 +22,7 @@ mod channel;
 mod client;
 mod coordinator;
 mod greeting;
+mod network;
 mod options;
 mod panics;
 mod planner;

@@ -11,6 +11,7 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::Partitioning;
+use datafusion::physical_expr::expressions::UnKnownColumn;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -18,6 +19,7 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion_distributed::{
     DistributedConfig, DistributedExec, DistributedLeafExec, NetworkBoundary, NetworkBoundaryExt,
     NetworkCoalesceExec, SessionStateBuilderExt, Stage,
@@ -30,6 +32,7 @@ use super::greeting::Greeting;
 use super::tasks::first_file;
 use super::travel::can_travel;
 use super::{Plan, WorkerUrl};
+use crate::bind::Expr;
 
 #[derive(Debug)]
 pub(super) struct Planner {
@@ -78,28 +81,36 @@ impl Planner {
             if first_file(&plan).is_none() || plan.is::<RecursiveQueryExec>() {
                 return Ok(plan);
             }
-            let partitions = plan.output_partitioning().partition_count();
-            let is_arbitrary = plan.output_ordering().is_none()
-                && matches!(
-                    plan.output_partitioning(),
-                    Partitioning::UnknownPartitioning(_) | Partitioning::RoundRobinBatch(_)
-                );
-            if (is_result || partitions == 1 || is_arbitrary) && can_travel(&plan, &self.trial)? {
+            let is_one = is_result || plan.output_partitioning().partition_count() == 1;
+            let spread = partitioning_to_restore(&plan).filter(|_| !is_one);
+            if (is_one || spread.is_some()) && can_travel(&plan, &self.trial)? {
                 let remote = on_workers(plan, session).await?;
-                if is_result || partitions == 1 {
-                    return Ok(remote);
-                }
-                let spread = Partitioning::RoundRobinBatch(partitions);
-                return Ok(Arc::new(RepartitionExec::try_new(remote, spread)?) as Plan);
+                return Ok(match spread {
+                    Some(spread) => Arc::new(RepartitionExec::try_new(remote, spread)?),
+                    None => remote,
+                });
             }
+            let is_result =
+                plan.is::<AnalyzeExec>() || is_result && plan.is::<ScalarSubqueryExec>();
             let mut inputs = Vec::new();
             for input in plan.children() {
-                inputs.push(
-                    self.send_out(Arc::clone(input), plan.is::<AnalyzeExec>(), session).await?,
-                );
+                inputs.push(self.send_out(Arc::clone(input), is_result, session).await?);
             }
             replace_children_if_necessary(plan, inputs)
         })
+    }
+}
+
+/// How to divide the rows of `plan` again once they have come back as one partition. `None` if that
+/// cannot be done, or if it is all that the plan's last node does.
+fn partitioning_to_restore(plan: &Plan) -> Option<Partitioning> {
+    let is_known =
+        |key: &Expr| key.exists(|expr| Ok(expr.is::<UnKnownColumn>())).is_ok_and(|found| !found);
+    match plan.output_partitioning() {
+        _ if plan.output_ordering().is_some() || plan.is::<RepartitionExec>() => None,
+        Partitioning::Range(_) => None,
+        hash @ Partitioning::Hash(keys, _) if keys.iter().all(is_known) => Some(hash.clone()),
+        other => Some(Partitioning::RoundRobinBatch(other.partition_count())),
     }
 }
 

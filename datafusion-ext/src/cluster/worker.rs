@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use datafusion::common::config_err;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -17,6 +18,7 @@ use tonic::transport::server::TcpIncoming;
 
 use super::channel::{CONNECTION_WINDOW, Channels, PATIENCE, PING_INTERVAL};
 use super::greeting::Greeting;
+use super::network::{Network, Offload};
 use super::{Token, options, panics};
 use crate::FletchCodec;
 use crate::gpu::{Device, GpuRuntime, Settings};
@@ -82,29 +84,36 @@ impl Worker {
         Ok(self.listener.local_addr()?)
     }
 
-    /// Serves on the threads of the current Tokio runtime, until the future is dropped.
+    /// Runs plans on the threads of the current Tokio runtime, until the future is dropped.
     pub async fn serve(self) -> Result<()> {
         let Self { listener, token, environment, device, gpu } = self;
         let greeting = Greeting { threads: Handle::current().metrics().num_workers(), device };
-        let channels = Channels::default();
+        let channels = Channels::try_new()?;
         let sessions = move |query| ready(session(query, &channels, &gpu));
         let service = datafusion_distributed::Worker::from_session_builder(sessions)
             .with_runtime_env(environment)
             .with_version(greeting.to_string())
             .into_worker_server();
-        let service = InterceptedService::new(service, move |request: Request<()>| {
-            token.as_ref().map_or(Ok(()), |token| token.admit(&request)).map(|()| request)
-        });
+        let service = InterceptedService::new(
+            Offload { service, compute: Handle::current() },
+            move |request: Request<()>| {
+                token.as_ref().map_or(Ok(()), |token| token.admit(&request)).map(|()| request)
+            },
+        );
 
         listener.set_nonblocking(true)?;
-        let calls = TcpIncoming::from(tokio::net::TcpListener::from_std(listener)?);
+        let network = Network::start()?;
+        let calls =
+            TcpIncoming::from(network.host(|| tokio::net::TcpListener::from_std(listener))?);
         let server = Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PATIENCE))
             .http2_max_pending_accept_reset_streams(Some(CANCELLED_CALLS))
             .initial_connection_window_size(CONNECTION_WINDOW)
             .serve_with_incoming(service, calls.with_nodelay(Some(true)));
-        server.await.map_err(|error| DataFusionError::External(error.into()))
+        let served = network.host(|| SpawnedTask::spawn(server)).join_unwind().await;
+        let served = served.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?;
+        served.map_err(|error| DataFusionError::External(error.into()))
     }
 }
 

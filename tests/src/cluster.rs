@@ -1,0 +1,141 @@
+//! Workers as a library, inside this process. The command line's tests start real ones.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::{Volatility, create_udf};
+use datafusion::physical_plan::displayable;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_distributed::grpc::DefaultChannelResolver;
+use datafusion_distributed::{
+    ChannelResolver, DistributedConfig, ExecuteTaskRequest, GetWorkerInfoRequest, MaybeEncoded,
+    ProducerHead, SetPlanRequest, TaskKey,
+};
+use fletch_datafusion::cluster::{Token, Worker, WorkerUrl, connect};
+use futures::{StreamExt, stream};
+use tempfile::TempDir;
+
+use crate::plan_codec::numbers;
+use crate::sql::{answer, register, session};
+
+fn worker(token: Option<Token>) -> Worker {
+    Worker::bind(([127, 0, 0, 1], 0).into(), token).unwrap()
+}
+
+/// It serves until the test's runtime ends.
+fn start(worker: Worker) -> WorkerUrl {
+    let url = worker.local_addr().unwrap().to_string().parse().unwrap();
+    tokio::spawn(worker.serve());
+    url
+}
+
+/// A session that divides its table `t` among `workers`.
+async fn coordinator(workers: &[WorkerUrl]) -> (TempDir, SessionContext) {
+    let ((dir, _), ctx) = (numbers(), session());
+    register(&ctx, dir.path(), true).await.unwrap();
+    connect(&ctx, workers, None).await.unwrap();
+    ctx.sql("SET distributed.file_scan_config_bytes_per_partition = 1").await.unwrap();
+    (dir, ctx)
+}
+
+#[tokio::test]
+async fn every_method_needs_the_token() {
+    let token: Token = "open-sesame".parse().unwrap();
+    assert!(!format!("{:?}", worker(Some(token.clone()))).contains("sesame"));
+    let url = start(worker(Some(token))).to_string().parse().unwrap();
+    let mut client =
+        DefaultChannelResolver::default().get_worker_client_for_url(&url).await.unwrap();
+    let config = SessionConfig::new().with_option_extension(DistributedConfig::default());
+    let ctx = SessionContext::new_with_config(config).task_ctx();
+    let task_key = TaskKey { query_id: Default::default(), stage_id: 1, task_number: 0 };
+
+    let info = client.get_worker_info(GetWorkerInfoRequest {}).await.err();
+    let plan = SetPlanRequest {
+        task_key,
+        task_count: 1,
+        plan: MaybeEncoded::Encoded(Vec::new()),
+        work_unit_feed_declarations: Vec::new(),
+        target_worker_url: url,
+        query_start_time_ns: 0,
+    };
+    let none = stream::empty().boxed();
+    let plan = client.coordinator_channel(Default::default(), plan, none, Default::default(), &ctx);
+    let plan = plan.await.err();
+    let task = ExecuteTaskRequest {
+        task_key,
+        target_partition_start: 0,
+        target_partition_end: 1,
+        producer_head: ProducerHead::None,
+    };
+    let rows = client.execute_task(Default::default(), task, Default::default(), &ctx).await;
+    let rows = rows.unwrap()[0].next().await.unwrap().err();
+    for error in [info, plan, rows] {
+        let error = error.expect("a call was served").to_string();
+        assert!(error.contains("it needs a token"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_function_that_workers_lack_runs_on_the_coordinator() {
+    let (_dir, ctx) = coordinator(&[start(worker(None)), start(worker(None))]).await;
+    let (integer, same) = (DataType::Int64, Arc::new(|args: &[_]| Ok(Clone::clone(&args[0]))));
+    ctx.register_udf(create_udf(
+        "same",
+        vec![integer.clone()],
+        integer,
+        Volatility::Immutable,
+        same,
+    ));
+    let query = "SELECT sum(same(n)) FROM (SELECT k, count(*) AS n FROM t GROUP BY k)";
+    assert!(answer(&ctx, query).await.unwrap().contains("| 20000 "));
+    let plan = ctx.sql(query).await.unwrap().create_physical_plan().await.unwrap();
+    let plan = displayable(plan.as_ref()).indent(false).to_string();
+    let (here, there) = plan.split_once("DistributedExec").unwrap();
+    assert!(here.contains("same(") && there.contains("NetworkShuffleExec"), "{plan}");
+}
+
+/// Stands for a library that panics in the middle of a scan.
+#[derive(Debug)]
+struct Panicking;
+
+impl fmt::Display for Panicking {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl MemoryPool for Panicking {
+    fn name(&self) -> &str {
+        "panicking"
+    }
+
+    fn grow(&self, _: &MemoryReservation, _: usize) {}
+
+    fn shrink(&self, _: &MemoryReservation, _: usize) {}
+
+    fn try_grow(&self, _: &MemoryReservation, _: usize) -> Result<()> {
+        panic!("out of sorts")
+    }
+
+    fn reserved(&self) -> usize {
+        0
+    }
+}
+
+#[tokio::test]
+async fn a_panic_on_a_worker_is_an_error_and_not_the_end_of_its_rows() {
+    let environment = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Panicking));
+    let broken = start(worker(None).with_runtime_env(environment.build_arc().unwrap()));
+    let (_dir, ctx) = coordinator(&[start(worker(None)), broken.clone()]).await;
+    for query in ["SELECT sum(k) FROM t", "SELECT count(*) FROM t a JOIN t b ON a.id = b.k"] {
+        let error = answer(&ctx, query).await.unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("worker {broken}")) && error.contains("out of sorts"),
+            "{error}"
+        );
+    }
+}
