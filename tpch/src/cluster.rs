@@ -61,9 +61,12 @@ impl Cluster {
         let mut state = state.write();
         let options = state.config_mut().options_mut();
         // A small scale stands in for a large one.
-        let bytes = &mut DistributedConfig::from_config_options_mut(options)?
-            .file_scan_config_bytes_per_partition;
-        *bytes = (*bytes as f64 * scale.min(1.0)).ceil() as usize;
+        let shrink = |bytes: &mut usize| *bytes = (*bytes as f64 * scale.min(1.0)).ceil() as usize;
+        shrink(&mut options.optimizer.hash_join_single_partition_threshold);
+        shrink(
+            &mut DistributedConfig::from_config_options_mut(options)?
+                .file_scan_config_bytes_per_partition,
+        );
         let have_gpus =
             options.extensions.get::<Settings>().is_some_and(|own| own.device != Device::Cpu);
         ensure!(have_gpus || !format.uses_gpu(), "no worker was started with --device gpu");

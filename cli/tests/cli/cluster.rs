@@ -84,6 +84,8 @@ fn limits_joins_windows_and_subqueries_match() {
     for file in ["t.fletch", "plain.parquet", "one.fletch"] {
         cluster.check(&folder, DELICATE, &format!("--table t={file}"));
     }
+    let shuffled = "SET datafusion.optimizer.hash_join_single_partition_threshold = 0;";
+    cluster.check(&folder, &format!("{shuffled} {DELICATE}"), "--table t=t.fletch");
     let several = "SELECT count(*) FROM t WHERE k = (SELECT id FROM t WHERE id < 2)";
     let flags = format!("--table t=t.fletch {}", cluster.flag);
     folder.fails(&format!("sql `{several}` {flags}"), 1, &["more than one row"]);

@@ -22,15 +22,21 @@ use crate::{FletchCodec, register};
 /// split files among partitions.
 const BYTES_PER_PARTITION: usize = 1 << 20;
 
+/// A join whose smaller side is below these sends that to every worker. Any other shuffles its larger
+/// side too, whose scan then loses the join's dynamic filter.
+const BROADCAST_BYTES: usize = 128 << 20;
+const BROADCAST_ROWS: usize = 4 << 20;
+
 /// Has `workers` run the session's queries from now on, and [`register`]s Fletch.
 ///
 /// Workers scan Fletch and Parquet files, so each must see them under the same URLs. What cannot
 /// travel, such as a sink or a function that the session has added, runs here on the rows that they
 /// send. This fails if a worker does not answer, and so does every later query while one does not.
 ///
-/// The session's `target_partitions` becomes the number of threads of the smallest worker. If its
-/// `fletch.device` is `cpu`, it takes that of the workers, or `auto` if they differ. Both can be set
-/// again afterwards. The session itself never uses a GPU.
+/// The session's `target_partitions` becomes the number of threads of the smallest worker, and
+/// larger tables are broadcast to joins. If its `fletch.device` is `cpu`, it takes that of the
+/// workers, or `auto` if they differ. All can be set again afterwards. The session itself never uses
+/// a GPU.
 pub async fn connect(
     ctx: &SessionContext,
     workers: &[WorkerUrl],
@@ -76,6 +82,11 @@ fn suit(config: &mut SessionConfig, workers: &[Greeting]) {
     // With one partition, a plan has no exchanges at which to cut it.
     let threads = workers.iter().map(|worker| worker.threads).min().unwrap_or_default();
     config.options_mut().execution.target_partitions = threads.max(2);
+    if workers.len() > 1 {
+        let optimizer = &mut config.options_mut().optimizer;
+        optimizer.hash_join_single_partition_threshold = BROADCAST_BYTES;
+        optimizer.hash_join_single_partition_threshold_rows = BROADCAST_ROWS;
+    }
 
     let devices = workers.iter().map(|worker| worker.device);
     let device = devices.reduce(|a, b| if a == b { a } else { Device::Auto }).unwrap_or_default();
