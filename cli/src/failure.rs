@@ -1,5 +1,6 @@
 //! Turns failures into messages and exit codes.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -55,11 +56,16 @@ pub(crate) fn catch_panic<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
     hide_panics();
     let outcome = panic::catch_unwind(AssertUnwindSafe(step));
     CATCHING.set(was_catching);
-    outcome.unwrap_or_else(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let cause = text.or(payload.downcast_ref::<&str>().copied());
-        Err(anyhow!("damaged or unsupported data: {}", cause.unwrap_or("no cause given")))
-    })
+    outcome.unwrap_or_else(|payload| Err(from_panic(payload)))
+}
+
+/// What a panic in those libraries is reported as.
+pub(crate) const PANICKED: &str = "damaged or unsupported data";
+
+pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Error {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    let cause = text.or(payload.downcast_ref::<&str>().copied());
+    anyhow!("{PANICKED}: {}", cause.unwrap_or("no cause given"))
 }
 
 /// Keeps this thread's panics off the terminal, since they will reach [`catch_panic`].

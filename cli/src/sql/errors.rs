@@ -5,7 +5,7 @@ use std::io;
 use anyhow::{Chain, Error, anyhow};
 use datafusion::error::DataFusionError;
 
-use crate::failure::describe;
+use crate::failure::{PANICKED, describe};
 
 pub(super) fn wrap(error: Error) -> DataFusionError {
     DataFusionError::External(describe(&error).into())
@@ -28,13 +28,18 @@ pub(super) fn in_parquet(error: DataFusionError, paths: &[String]) -> Error {
     let error = unwrap(error);
     let text = error.to_string();
     let is_unnamed =
-        ["Parquet error", "Arrow error: Parquet"].iter().any(|by| text.starts_with(by));
+        ["Parquet error", "Arrow error: Parquet", PANICKED].iter().any(|by| text.starts_with(by));
     if is_unnamed && !paths.is_empty() { error.context(paths.join(" or ")) } else { error }
 }
 
 fn message(error: &DataFusionError) -> String {
     use DataFusionError::*;
     match error {
+        Context(context, cause) if context == "Join Error" => {
+            let text = message(cause);
+            let panic = text.split_once(" panicked with message ");
+            panic.map(|(_, cause)| format!("{PANICKED}: {cause}")).unwrap_or(text)
+        }
         Context(context, cause) => format!("{context}: {}", message(cause)),
         Diagnostic(_, cause) => message(cause),
         Shared(cause) => message(cause),

@@ -1,6 +1,7 @@
 //! Runs statements, for a caller that is not async.
 
 use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -16,7 +17,7 @@ use datafusion::sql::parser::{DFParser, Statement};
 use futures::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 
-use super::errors::{in_parquet, unwrap};
+use super::errors::{in_parquet, unwrap, wrap};
 use super::location::Location;
 use super::placement::Placement;
 use super::plans::{only_copies_rows, parquet_paths, select_all};
@@ -26,7 +27,7 @@ use super::{nan_guard, partition_guard, sink_guard, stream_format};
 use crate::columns;
 use crate::csv::CsvOptions;
 use crate::embed::BatchStream;
-use crate::failure::catch_panic;
+use crate::failure::{catch_panic, from_panic};
 use crate::files::{Batches, Format, TableFile};
 
 pub(crate) struct Session {
@@ -88,7 +89,11 @@ impl Session {
         };
         Ok(async {
             let stream = start.await.map_err(unwrap)?;
-            Ok((stream.schema(), stream.map_err(move |e| in_parquet(e, &paths)).boxed()))
+            let schema = stream.schema();
+            let stream = AssertUnwindSafe(stream).catch_unwind();
+            let stream =
+                stream.map(|batch| batch.unwrap_or_else(|panic| Err(wrap(from_panic(panic)))));
+            Ok((schema, stream.map_err(move |e| in_parquet(e, &paths)).boxed()))
         })
     }
 

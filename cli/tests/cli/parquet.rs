@@ -130,6 +130,20 @@ fn a_query_names_the_plain_file_that_is_damaged() {
 }
 
 #[test]
+fn a_query_names_the_column_whose_pages_have_a_negative_offset() {
+    let folder = Folder::with(&[trips()]);
+    folder.ok("convert in.arrows t.parquet");
+    let mut bytes = folder.bytes("t.parquet");
+    // In Thrift, the field of the first dictionary page's offset, and 4 as a zigzag integer.
+    let length = u32::from_le_bytes(*bytes[bytes.len() - 8..].first_chunk().unwrap());
+    let footer = bytes.len() - 8 - length as usize;
+    let field = bytes[footer..].windows(2).position(|pair| pair == [0x26, 0x08]).unwrap();
+    bytes[footer + field + 1] ^= 1;
+    folder.write("t.parquet", bytes);
+    folder.fails("sql `SELECT sum(id) FROM 't.parquet'`", 1, &["t.parquet", "\"id\"", "negative"]);
+}
+
+#[test]
 fn parquet_output_never_claims_what_it_cannot_hold() {
     let mut union = UnionBuilder::new_dense();
     union.append::<Int32Type>("n", 1).unwrap();

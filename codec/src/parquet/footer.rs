@@ -69,6 +69,14 @@ impl ParquetFooter {
     }
 
     fn plain(metadata: Arc<ParquetMetaData>) -> Result<Self> {
+        // The Parquet library would panic when it came to read such a column.
+        for chunk in metadata.row_groups().iter().flat_map(|group| group.columns()) {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            if start < 0 || chunk.compressed_size() < 0 {
+                let error = Error::corrupt("its pages have a negative offset or length");
+                return Err(error.in_column(&chunk.column_path().string()));
+            }
+        }
         let load =
             |options| ArrowReaderMetadata::try_new(metadata.clone(), options).map_err(damaged);
         let mut ordinary = load(ArrowReaderOptions::new())?;
