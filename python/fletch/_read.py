@@ -76,7 +76,8 @@ def read(
     if rows is not None:
         raise ValueError(f"{path}: rows= needs one local Fletch or Parquet file")
     number = gpu_number(device)
-    return _placed(scan(path, path, columns, filter, csv=csv).read_all(), number)
+    reader = scan(path, path, columns, filter, metadata=_arrow_metadata(path), csv=csv)
+    return _placed(reader.read_all(), number)
 
 
 def open(path: StrPath) -> "File":
@@ -271,14 +272,28 @@ class File:
         return scan(source, self._name, names, predicate, batch_size=batch_size, metadata=metadata)
 
     def _is_at_path(self) -> bool:
-        is_named_alike = _fletch.format_of(self._path) == (
-            _fletch.format_of(self._name) or "fletch"
-        )
+        """Whether DataFusion would accept the path, and find this file there, in its format."""
         return (
-            is_named_alike
+            self._path.isprintable()
+            and _fletch.format_of(self._path) == (_fletch.format_of(self._name) or "fletch")
             and self._identity is not None
             and self._identity == _identity(self._path)
         )
+
+
+def _arrow_metadata(path: str) -> Mapping[bytes, bytes] | None:
+    """That of a local Arrow file, which SQL leaves out."""
+    opener = {"arrow": pa.ipc.open_file, "arrows": pa.ipc.open_stream}.get(
+        _fletch.format_of(path) or ""
+    )
+    if opener is None or not os.path.isfile(path):
+        return None
+    try:
+        with pa.OSFile(path) as file:
+            return dict(opener(file).schema.metadata or {})
+    except (pa.ArrowInvalid, OSError):
+        # The scan says what is wrong, and with which file.
+        return None
 
 
 def _identity(path: str) -> tuple[int, int] | None:

@@ -53,8 +53,13 @@ def _as_array(rows: object, origin: str) -> pa.Array:
         return pa.chunked_array(rows).combine_chunks()
     if not isinstance(rows, Sized) or isinstance(rows, str | bytes):
         raise TypeError(f"{origin}: rows must be a slice, row numbers or a mask, not {rows!r}")
+    if hasattr(rows, "__array__"):
+        import numpy as np
+
+        if (rows := np.asanyarray(rows)).ndim != 1:
+            raise ValueError(f"{origin}: rows must have one axis, not {rows.ndim}")
     try:
-        return pa.array(rows.__array__() if hasattr(rows, "__array__") else rows)
+        return pa.array(rows)
     except OverflowError:
         raise IndexError(f"{origin}: a row number is out of range") from None
 

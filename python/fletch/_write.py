@@ -76,6 +76,9 @@ class Writer:
         self._name, self._schema = path_text(path), pa.schema(schema)
         if "://" in self._name:
             raise ValueError(f"{self._name}: write needs a local path; for a URL, use COPY in sql")
+        for field in self._schema:
+            if _has_nul(field):
+                raise ValueError(f"{self._name}: column {field.name!r}: a name cannot hold NUL")
         for name, value in {"encoding": encoding, "error_bound": error_bound}.items():
             if value is not None and not isinstance(value, Mapping):
                 raise TypeError(f"{name} must be a dict by column, such as {{'x': {value!r}}}")
@@ -134,3 +137,9 @@ class Writer:
 
 def _as_reader(data: ArrowData | DeviceTable) -> pa.RecordBatchReader:
     return _arrow.as_reader(data.to_pyarrow() if isinstance(data, DeviceTable) else data)
+
+
+def _has_nul(field: pa.Field) -> bool:
+    """Arrow's C interface would end a name there."""
+    children = (field.type.field(index) for index in range(field.type.num_fields))
+    return "\0" in field.name or any(map(_has_nul, children))

@@ -4,11 +4,12 @@ use std::ffi::CStr;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray, UInt64Array,
 };
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, UInt64Type};
+use arrow::error::ArrowError;
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -113,7 +114,10 @@ pub(crate) fn contents<T>(capsule: &Capsule<'_>, name: &CStr) -> PyResult<NonNul
 pub(crate) fn field_in(capsule: &Capsule<'_>) -> Result<FieldRef> {
     // SAFETY: a capsule of this name holds such a struct, and it outlives the borrow.
     let schema = unsafe { contents::<FFI_ArrowSchema>(capsule, SCHEMA)?.as_ref() };
-    Ok(Field::try_from(schema)?.into())
+    Field::try_from(schema).map(Into::into).map_err(|error| match error {
+        ArrowError::ParseError(cause) => anyhow!("metadata must be UTF-8: {cause}"),
+        other => other.into(),
+    })
 }
 
 pub(crate) fn import_schema(object: &Bound<'_, PyAny>) -> Result<SchemaRef> {

@@ -40,7 +40,7 @@ def test_order_holds_when_a_file_is_shared_among_threads(tmp_path, name):
     assert np.array_equal(kept, noise[noise % 5 == 0])
 
 
-@pytest.mark.parametrize("terms", TUPLES, ids=str)
+@pytest.mark.parametrize("terms", TUPLES)
 def test_tuples_mean_what_they_do_to_pyarrow(stored, table, terms):
     expected = table.filter(pq.filters_to_expression(terms))
     assert_same(fletch.read(stored["fletch"], filter=terms), expected)
@@ -78,6 +78,12 @@ def test_row_groups_that_cannot_match_are_not_read(stored, table, out, predicate
     with pytest.raises(ValueError, match="damaged"):
         fletch.read(out)
     assert_same(fletch.read(out, filter=predicate), table.slice(266_000))
+
+
+def test_thousands_of_alternatives(out):
+    fletch.write(trips(100), out)
+    alternatives = [[("id", ">=", 7 * n), ("id", "<", 7 * n + 1)] for n in range(2000)]
+    assert fletch.read(out, filter=alternatives)["id"].to_pylist() == list(range(0, 100, 7))
 
 
 def test_names_and_values_stay_text(out):

@@ -126,6 +126,8 @@ def test_pyarrows_own_parquet(tmp_path):
         ({"rows": [1.0]}, TypeError, "integers"),
         ({"rows": 3}, TypeError, "a slice"),
         ({"rows": [1, None]}, ValueError, "nulls"),
+        ({"rows": np.ma.array([1], mask=[True])}, ValueError, "nulls"),
+        ({"rows": np.zeros((1, 1), int)}, ValueError, "one axis"),
     ],
 )
 def test_wrong_arguments_name_the_file(stored, options, kind, message):
@@ -137,6 +139,8 @@ def test_missing_files(out):
     for call in (fletch.read, fletch.open, lambda path: fletch.sql("SELECT 1", {"t": path})):
         with pytest.raises(FileNotFoundError, match="out.fletch"):
             call(out)
+    with pytest.raises(FileNotFoundError, match="no .* files are there"):
+        fletch.read(out.parent / "*.fletch")
     with pytest.raises(FileNotFoundError, match="missing"):
         fletch.write(trips(1), out.parent / "missing" / "a.fletch")
 

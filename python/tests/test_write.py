@@ -35,9 +35,17 @@ def test_the_parquet_plugin(stored, table):
     assert compact["stops"] == table["stops"]
 
 
-def test_any_other_extension_means_fletch(tmp_path):
-    fletch.write(trips(10), tmp_path / "data")
-    assert_same(fletch.read(tmp_path / "data", filter="id > 6"), trips(10).slice(7))
+@pytest.mark.parametrize("name", ["data", "a\t.fletch", "a [1]?.fletch", "a.arrow", "a.arrows"])
+def test_names_and_extensions(tmp_path, name):
+    fletch.write(trips(10), tmp_path / name)
+    assert_same(fletch.read(tmp_path / name, filter="id > 6"), trips(10).slice(7))
+
+
+def test_a_schema_that_would_change_is_refused(out):
+    with pytest.raises(ValueError, match="out.fletch: .* NUL"):
+        fletch.write(pa.table({"a": [{"b\0c": 1}]}), out)
+    with pytest.raises(ValueError, match="out.fletch: metadata must be UTF-8"):
+        fletch.write(pa.table({"a": [1]}, metadata={b"key": b"\xff"}), out)
 
 
 def test_csv_options(tmp_path):

@@ -3,6 +3,7 @@
 //! It stands in for DataFusion's `ListingTable`, whose globs cannot name partitions, and which
 //! passes over empty or misplaced files in silence and reads hidden ones.
 
+use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -97,7 +98,10 @@ impl FileTable {
 }
 
 fn only_format(formats: &[Format]) -> Result<Format> {
-    let Some(&first) = formats.first() else { bail!("no {} files are there", Format::EXTENSIONS) };
+    let Some(&first) = formats.first() else {
+        let cause = format!("no {} files are there", Format::EXTENSIONS);
+        return Err(io::Error::new(io::ErrorKind::NotFound, cause).into());
+    };
     if let Some(other) = formats.iter().find(|&&format| format != first) {
         let (first, other) = (first.extension(), other.extension());
         bail!("it has both .{first} and .{other} files. Choose with a glob such as **/*.{first}");

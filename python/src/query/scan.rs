@@ -10,7 +10,6 @@ use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::utils::{conjunction, disjunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use datafusion::physical_plan::execute_stream_partitioned;
 use fletch_cli::embed::{BatchStream, unwrap};
@@ -126,10 +125,19 @@ impl Filter<'_> {
             let terms = terms.iter().map(|(column, operator, values)| {
                 comparison(ident(column), operator, &import_array(values)?.1)
             });
-            Ok(conjunction(terms.collect::<Result<Vec<_>>>()?).unwrap_or(lit(true)))
+            Ok(join(terms.collect::<Result<_>>()?, Expr::and).unwrap_or(lit(true)))
         };
-        Ok(disjunction(self.terms.iter().map(all_of).collect::<Result<Vec<_>>>()?))
+        Ok(join(self.terms.iter().map(all_of).collect::<Result<_>>()?, Expr::or))
     }
+}
+
+/// As a balanced tree, since a chain of thousands would overflow DataFusion's stack.
+fn join(mut terms: Vec<Expr>, operator: fn(Expr, Expr) -> Expr) -> Option<Expr> {
+    if terms.len() <= 1 {
+        return terms.pop();
+    }
+    let later = terms.split_off(terms.len() / 2);
+    Some(operator(join(terms, operator)?, join(later, operator)?))
 }
 
 fn comparison(column: Expr, operator: &str, values: &ArrayRef) -> Result<Expr> {
