@@ -89,6 +89,10 @@ fn a_failure_on_a_worker_names_it_and_its_cause() {
     let rows = "SELECT 1 / (id - 19999) AS n FROM 't.fletch' WHERE k >= 0";
     folder.fails(&line(rows, ""), 1, &[&second, "Divide by zero"]);
     folder.fails(&line(&format!("COPY ({rows}) TO 'out.parquet'"), ""), 1, &[&second]);
+    let in_parts = "SET datafusion.execution.objectstore_writer_buffer_size = 100; \
+         COPY (SELECT *, 1 / (id - 19999) AS n FROM 't.fletch' WHERE k >= 0) TO 'lake/' \
+         STORED AS PARQUET PARTITIONED BY (city)";
+    folder.fails(&line(in_parts, ""), 1, &[&second]);
     folder.fails(&line(SHUFFLE, "--device gpu"), 1, &["worker http://", "without a GPU"]);
     assert_eq!(cluster.sql(&folder, SHUFFLE, "--device auto"), ["1000"]);
 }
