@@ -113,8 +113,9 @@ pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Re
             }
         }
     }
-    progress.figures("write, s", &contenders, |figures| figures.write_s);
-    progress.figures("size, MB", &contenders, |figures| figures.bytes as f64 / 1e6);
+    let reported = || contenders.iter().filter(|own| is_reported(own));
+    progress.figures("write, s", reported(), |figures| figures.write_s);
+    progress.figures("size, MB", reported(), |figures| figures.bytes as f64 / 1e6);
 
     progress.step("scanning lineitem".to_owned());
     for _ in 0..args.runs {
@@ -129,7 +130,8 @@ pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Re
             }
         }
     }
-    progress.figures("s", &contenders, |figures| figures.scan_s.unwrap_or(f64::NAN));
+    let reported = contenders.iter().filter(|own| is_reported(own));
+    progress.figures("s", reported, |figures| figures.scan_s.unwrap_or(f64::NAN));
 
     // Only now, since a scan through the workers would time the network.
     for own in contenders.iter().filter(|own| own.workers > 0) {
@@ -142,7 +144,7 @@ pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Re
     for &query in &args.queries {
         progress.step(format!("query {query}"));
         let faults = measure(query, args, distant.as_ref(), gpu, &mut contenders).await?;
-        progress.figures("ms", &contenders, |figures| figures.query_ms[&query]);
+        progress.figures("ms", contenders.iter(), |figures| figures.query_ms[&query]);
         answers_correct += usize::from(faults.is_empty());
         for fault in faults {
             progress.0.suspend(|| eprintln!("{fault}"));
@@ -277,9 +279,14 @@ impl Progress {
     }
 
     /// Logs figures as they come, so that a run that is cut short still tells something.
-    fn figures(&self, unit: &str, contenders: &[Contender], figure: impl Fn(&Figures) -> f64) {
+    fn figures<'a>(
+        &self,
+        unit: &str,
+        contenders: impl Iterator<Item = &'a Contender>,
+        figure: impl Fn(&Figures) -> f64,
+    ) {
         if !std::io::stderr().is_terminal() {
-            let each = contenders.iter().map(|c| format!("{} {:.3}", c.name(), figure(&c.figures)));
+            let each = contenders.map(|c| format!("{} {:.3}", c.name(), figure(&c.figures)));
             eprintln!("  {unit}: {}", Vec::from_iter(each).join(", "));
         }
     }
