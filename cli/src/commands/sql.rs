@@ -68,6 +68,9 @@ impl Sql {
                 out,
             )
         });
+        // A failed upload queues the removal of its file, and shutting down drops what is queued.
+        // Once a later task has run, the removal has started, and is waited for.
+        let _ = runtime.block_on(runtime.spawn_blocking(|| ()));
         // Scans that were cut short need not finish, but should remove their temporary files.
         runtime.shutdown_timeout(Duration::from_secs(2));
         outcome
