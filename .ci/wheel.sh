@@ -18,7 +18,7 @@ pip install -q "${wheels[0]}[cuda,test]"
 # From here, `import fletch` finds the wheel's and not the sources.
 config=python/pyproject.toml
 export MYPY_CACHE_DIR=$work/mypy
-mypy --strict --config-file $config python/fletch python/benchmark.py
+mypy --strict --config-file $config python/fletch python/benchmarks
 python -m mypy.stubtest --mypy-config-file $config fletch._fletch
 pytest -q -p no:cacheprovider python
 

@@ -28,12 +28,15 @@ def as_reader(data: object) -> pa.RecordBatchReader:
     # Through the C interface, an exception in the user's own reader would be left only its text.
     if isinstance(data, pa.RecordBatchReader):
         return data
+    if isinstance(data, pa.Table):
+        return data.to_reader()
+    if isinstance(data, pa.RecordBatch):
+        return pa.RecordBatchReader.from_batches(data.schema, [data])
     try:
         if hasattr(data, "__arrow_c_stream__"):
             return pa.RecordBatchReader.from_stream(data)
         if hasattr(data, "__arrow_c_array__"):
-            batch = pa.record_batch(data)
-            return pa.RecordBatchReader.from_batches(batch.schema, [batch])
+            return as_reader(pa.record_batch(data))
     except pa.ArrowInvalid as error:
         if "non-struct" not in str(error):
             raise

@@ -73,7 +73,8 @@ class Writer:
         device: str = "cpu",
         csv: Mapping[str, object] | None = None,
     ) -> None:
-        self._name, self._schema = path_text(path), pa.schema(schema)
+        self._name = path_text(path)
+        self._schema = schema if isinstance(schema, pa.Schema) else pa.schema(schema)
         if "://" in self._name:
             raise ValueError(f"{self._name}: write needs a local path; for a URL, use COPY in sql")
         for field in self._schema:

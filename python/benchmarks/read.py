@@ -1,6 +1,6 @@
 """Times reading a table into pyarrow, and its numeric columns into tensors on a GPU.
 
-    python benchmark.py lineitem.parquet [--gpu]
+    python read.py lineitem.parquet [--gpu]
 
 Each library writes the table its own way, and reads it from the page cache with all cores. Every
 result is checked. Each setting gets a line, and a peer's fastest is the one that counts.
