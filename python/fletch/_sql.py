@@ -1,7 +1,8 @@
 """SQL, and the reads that go through it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 
@@ -68,12 +69,26 @@ def scan(
     schema = _add(session, "t", source)
     positions = _arrow.positions(schema, columns, origin)
     translated = _filter.translate(predicate, schema, origin)
-    try:
+    with _naming(origin):
         results = session.scan("t", positions, translated, batch_size)
-    except ValueError as error:
-        raise ValueError(f"{origin}: {error}") from None
+
+    def batches() -> Iterator[_fletch.Exported]:
+        with _naming(origin):
+            yield from results
+
     schema = _arrow.project(schema, positions)
-    return _arrow.to_reader(schema.with_metadata(metadata) if metadata else schema, results)
+    return _arrow.to_reader(schema.with_metadata(metadata) if metadata else schema, batches())
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    """The errors of filters, and of DataFusion's Parquet scan, name no file."""
+    try:
+        yield
+    except ValueError as error:
+        if f"{os.path.basename(path)}: " in str(error):
+            raise
+        raise ValueError(f"{path}: {error}") from None
 
 
 def _add(session: _fletch.Session, name: str, table: object) -> pa.Schema:

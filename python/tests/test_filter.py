@@ -102,6 +102,7 @@ def test_names_and_values_stay_text(out):
         ("id > 1 stops", ValueError),
         ("id + 1", ValueError),
         ("missing = 1", ValueError),
+        ("1 / id > 0", ValueError),
         ("", ValueError),
         (pc.field("missing") == 1, ValueError),
         (pc.field("id") + 1, TypeError),
