@@ -88,8 +88,10 @@ def new_entries(meter, count):
     batches = [labels.slice(100 * index, 100).dictionary_encode() for index in range(count)]
     write(meter.folder / "in.arrows", (pa.record_batch({"label": batch}) for batch in batches))
     meter.run("convert", "in.arrows", "t.arrow")
-    found = pa.ipc.open_file(meter.folder / "t.arrow").read_all()["label"]
-    assert found.cast(pa.string()).combine_chunks() == labels
+    reader = pa.ipc.open_file(meter.folder / "t.arrow")
+    assert reader.read_all()["label"].cast(pa.string()).combine_chunks() == labels
+    # Each of these costs the writer, and some readers, a copy of the whole dictionary.
+    assert reader.stats.num_dictionary_deltas <= 2 * count.bit_length()
 
 
 def scattered_views(meter, count):
@@ -128,6 +130,8 @@ def test_costs_grow_no_faster_than_the_job(job, tmp_path):
         more_memory, more_work = costs[1][step]
         print(f"\n{job.__name__} {step}: {memory:.0f} to {more_memory:.0f} MB,", end=" ")
         print(f"{work:.2f} to {more_work:.2f} s", end="")
+    for step, (memory, work) in costs[0].items():
+        more_memory, more_work = costs[1][step]
         assert more_memory <= 10 * memory, step
         # This leaves room for caches and for a busy machine. Quadratic work would take 100 times.
         assert more_work <= 30 * max(work, 0.1), step
