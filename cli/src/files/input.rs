@@ -65,8 +65,10 @@ impl Input {
         columns: Option<&[usize]>,
         progress: &ProgressBar,
     ) -> Result<Batches> {
-        let all = || (0..self.schema.fields().len()).collect();
+        let all = || Vec::from_iter(0..self.schema.fields().len());
         let columns: Vec<_> = columns.map_or_else(all, Vec::from);
+        // Arrow's readers search a projection once for each column of the file.
+        let projection = (columns != all()).then(|| columns.clone());
         let path = &self.file.path;
         let open = || File::open(path).map(|file| progress.wrap_read(file));
         self.named(|| {
@@ -80,8 +82,8 @@ impl Input {
                     let reader = ParquetReader::open(path)?.project(&columns)?;
                     self.counted(boxed(reader.batches(BATCH_ROWS)?), reader.num_rows(), progress)
                 }
-                (_, Format::Arrow) => boxed(FileReader::try_new_buffered(open()?, Some(columns))?),
-                _ => boxed(StreamReader::try_new_buffered(open()?, Some(columns))?),
+                (_, Format::Arrow) => boxed(FileReader::try_new_buffered(open()?, projection)?),
+                _ => boxed(StreamReader::try_new_buffered(open()?, projection)?),
             })
         })
     }
