@@ -27,8 +27,10 @@ pub(crate) fn unwrap(error: DataFusionError) -> Error {
 pub(super) fn in_parquet(error: DataFusionError, paths: &[String]) -> Error {
     let error = unwrap(error);
     let text = error.to_string();
-    let is_unnamed =
-        ["Parquet error", "Arrow error: Parquet", PANICKED].iter().any(|by| text.starts_with(by));
+    // Statistics whose minimum is above their maximum give an internal error.
+    let is_unnamed = ["Parquet error", "Arrow error: Parquet", "Internal error", PANICKED]
+        .iter()
+        .any(|by| text.starts_with(by));
     if is_unnamed && !paths.is_empty() { error.context(paths.join(" or ")) } else { error }
 }
 

@@ -88,7 +88,7 @@ impl Session {
             execute_stream(plan, context.task_ctx())
         };
         Ok(async {
-            let stream = start.await.map_err(unwrap)?;
+            let stream = start.await.map_err(|error| in_parquet(error, &paths))?;
             let schema = stream.schema();
             let stream = AssertUnwindSafe(stream).catch_unwind();
             let stream =
