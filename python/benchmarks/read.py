@@ -1,4 +1,4 @@
-"""Times reading a table into pyarrow, and its numeric columns into tensors on a GPU.
+"""Times reading a table into pyarrow, or its numeric columns into tensors on a GPU.
 
     python read.py lineitem.parquet [--gpu]
 
@@ -140,31 +140,37 @@ def compare(cases: Iterator[Case], is_right: Callable[[Any], bool], runs: int) -
         print(f"Fletch is {ratios} times as fast as {library} at its best")
 
 
+def time_tables(table: pa.Table, folder: Path, runs: int) -> None:
+    def is_right(result: pa.Table) -> bool:
+        return bool(with_strings(result, pa.string()).columns == table.columns)
+
+    compare(host_cases(table, folder), is_right, runs)
+
+
+def time_tensors(table: pa.Table, folder: Path, runs: int) -> None:
+    names = [field.name for field in table.schema if field.type != pa.string()]
+    expected = [integers(table[name].combine_chunks()) for name in names]
+
+    def is_right(tensors: list[Any]) -> bool:
+        pairs = zip(tensors, expected, strict=True)
+        return all(np.array_equal(tensor.cpu(), array) for tensor, array in pairs)
+
+    print(f"{len(names)} columns into tensors")
+    compare(gpu_cases(table, names, folder), is_right, runs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="a Parquet file without nulls")
-    parser.add_argument("--gpu", action="store_true", help="also time tensors, with PyTorch")
+    parser.add_argument("--gpu", action="store_true", help="time tensors instead, with PyTorch")
     parser.add_argument("--runs", type=int, default=7)
     args = parser.parse_args()
 
     table = with_strings(pq.read_table(args.file), pa.string())
     print(f"{len(table):,} rows, {len(os.sched_getaffinity(0))} cores, pyarrow {pa.__version__}")
 
-    def is_table(result: pa.Table) -> bool:
-        return bool(with_strings(result, pa.string()).columns == table.columns)
-
-    with tempfile.TemporaryDirectory() as name:
-        compare(host_cases(table, Path(name)), is_table, args.runs)
-        if args.gpu:
-            names = [field.name for field in table.schema if field.type != pa.string()]
-            expected = [integers(table[column].combine_chunks()) for column in names]
-
-            def are_tensors(tensors: list[Any]) -> bool:
-                pairs = zip(tensors, expected, strict=True)
-                return all(np.array_equal(tensor.cpu(), array) for tensor, array in pairs)
-
-            print(f"\n{len(names)} columns into tensors")
-            compare(gpu_cases(table, names, Path(name)), are_tensors, args.runs)
+    with tempfile.TemporaryDirectory() as folder:
+        (time_tensors if args.gpu else time_tables)(table, Path(folder), args.runs)
 
 
 if __name__ == "__main__":
