@@ -45,6 +45,7 @@ use datafusion::error::DataFusionError;
 pub use codec::FletchCodec;
 pub use format::FletchFormat;
 pub use parquet::FletchParquetFormat;
+#[doc(hidden)]
 pub use schema::merge_schemas;
 pub use selection::RowSelection;
 pub use session::register;

@@ -10,11 +10,14 @@ use super::children::picked_children;
 /// A slice of an array, and how many times its rows are used.
 pub(crate) type Counted = (ArrayRef, u64);
 
+/// Some rows of a child, and how many times they are used.
+type Used = (Range<usize>, u64);
+
 /// For each child field, the rows that `pieces` use, in no order. They must be slices of one array.
 pub(crate) fn distinct_children(pieces: &[Counted]) -> Vec<Vec<Counted>> {
     use DataType::*;
     let mut children: Vec<Vec<Counted>> = Vec::new();
-    let mut shared: Vec<(ArrayRef, Vec<(Range<usize>, u64)>)> = Vec::new();
+    let mut shared: Vec<(ArrayRef, Vec<Used>)> = Vec::new();
     for (piece, times) in pieces {
         // Each slice of these has children of its own. Those of other types point into the same.
         let is_aligned = matches!(
@@ -33,15 +36,14 @@ pub(crate) fn distinct_children(pieces: &[Counted]) -> Vec<Vec<Counted>> {
         }
     }
     children.extend(shared.into_iter().map(|(array, ranges)| {
-        let slice =
-            |(rows, times): (Range<usize>, u64)| (array.slice(rows.start, rows.len()), times);
+        let slice = |(rows, times): Used| (array.slice(rows.start, rows.len()), times);
         without_overlap(ranges).into_iter().map(slice).collect()
     }));
     children
 }
 
 /// Cuts ranges wherever another starts or ends, and adds up the counts of the parts that coincide.
-fn without_overlap(ranges: Vec<(Range<usize>, u64)>) -> Vec<(Range<usize>, u64)> {
+fn without_overlap(ranges: Vec<Used>) -> Vec<Used> {
     if ranges.is_sorted_by(|(before, _), (after, _)| before.end <= after.start) {
         return ranges;
     }
