@@ -26,30 +26,24 @@ pub use crate::tile::{
     Word, Zstd,
 };
 
+use std::ops::Range;
+
 use arrow_array::{ArrayRef, make_array};
 use arrow_schema::DataType;
 
-use crate::rows::TileRows;
+use crate::decode::fixed;
 use crate::tile::with_word;
 use crate::{Chunk, Error, Result};
 
-/// Unpacks one tile of a stream of `chunk` into the front of `out`, and returns its length.
+/// Appends some rows of a chunk of `T`, as decoding does once it has made room for an array.
 #[inline]
-pub fn unpack_tile<T: Word>(
-    chunk: &Chunk,
-    stream: &Stream,
-    tile: usize,
-    out: &mut [T; TILE],
-) -> Result<usize> {
-    if stream.size != size_of::<T>() || tile >= stream.len.div_ceil(TILE) {
-        return Err(Error::invalid(format_args!(
-            "the stream has no tile {tile} of {}-bit words",
-            T::BITS
-        )));
+pub fn append_rows<T: Word>(chunk: &Chunk, rows: Range<usize>, out: &mut Vec<T>) -> Result<()> {
+    match &chunk.node().body {
+        Body::Fixed(limbs) if limbs[0].size == size_of::<T>() && rows.end <= chunk.len() => {
+            fixed::append(&limbs[0], &chunk.part(rows.into()), out)
+        }
+        _ => Err(Error::invalid(format_args!("the chunk has no such {}-bit rows", T::BITS))),
     }
-    let rows = TileRows::whole(tile, stream.len);
-    stream.read_tile(chunk.segment(), rows, &mut out[..rows.len()])?;
-    Ok(rows.len())
 }
 
 /// All values of a stream of `chunk`, as the bytes of a plain one.

@@ -8,14 +8,14 @@ use std::hint::black_box;
 use arrow_array::types::{UInt8Type, UInt16Type, UInt32Type, UInt64Type};
 use arrow_array::{ArrowPrimitiveType, PrimitiveArray};
 use fastlanes::{BitPacking, Delta, Transpose};
-use fletch_codec::layout::{Body, TILE, Word, unpack_tile};
+use fletch_codec::layout::{TILE, Word, append_rows};
 use fletch_codec::{CompressedColumn, Encoding, Result};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::best_time;
 
-/// Few enough that the packed tiles and the output stay in the first-level cache.
+/// Few enough that 32-bit tiles, packed and unpacked, stay in a first-level cache of 32 KiB.
 const TILES: usize = 4;
 const ROUNDS: usize = 500;
 
@@ -23,9 +23,9 @@ const ROUNDS: usize = 500;
 #[derive(Clone, Copy)]
 struct Aligned<T>(T);
 
-/// Billions of values a second, for a job that unpacks one tile.
-fn speed(mut unpack: impl FnMut(usize)) -> f64 {
-    let seconds = best_time(|| (0..ROUNDS * TILES).for_each(|round| unpack(round % TILES)));
+/// Billions of values a second, for a job that unpacks all the tiles.
+fn speed(mut unpack: impl FnMut()) -> f64 {
+    let seconds = best_time(|| (0..ROUNDS).for_each(|_| unpack()));
     (ROUNDS * TILES * TILE) as f64 / seconds / 1e9
 }
 
@@ -59,13 +59,16 @@ where
     buffer.extend_from_slice(encoded.as_bytes());
     let column = CompressedColumn::from_bytes(bytes::Bytes::from(buffer).slice(padding..))?;
     let chunk = &column.chunks()[0];
-    let Body::Fixed(limbs) = &chunk.node().body else { unreachable!() };
-    let (stream, out) = (&limbs[0].ints.stream, &mut Aligned([A::Native::ZERO; TILE]).0);
-    unpack_tile(chunk, stream, 1, out)?;
-    assert_eq!(out[..], stored[TILE..2 * TILE]);
-    Ok(speed(|tile| {
-        unpack_tile(chunk, stream, tile, out).expect("the tile is sound");
-        then(black_box(out));
+    // So must the output be.
+    let mut out = Vec::<A::Native>::with_capacity(TILES * TILE + 64);
+    let padding = out.as_ptr().align_offset(64);
+    out.resize(padding, A::Native::ZERO);
+    append_rows(chunk, 0..stored.len(), &mut out)?;
+    assert_eq!(out[padding..], *stored);
+    Ok(speed(|| {
+        out.truncate(padding);
+        append_rows(chunk, 0..stored.len(), &mut out).expect("the tiles are sound");
+        black_box(&mut out[padding..]).as_chunks_mut().0.iter_mut().for_each(&then);
     }))
 }
 
@@ -73,12 +76,16 @@ macro_rules! plain {
     ($word:ty, $arrow:ty, $($width:literal)*) => {$({
         const WORDS: usize = TILE * $width / <$word>::BITS as usize;
         let values = random::<$word>($width);
-        let (mut packed, out) = ([Aligned([0; WORDS]); TILES], &mut Aligned([0; TILE]).0);
+        let (mut packed, out) = ([Aligned([0; WORDS]); TILES], &mut Aligned([[0; TILE]; TILES]).0);
         for (tile, packed) in values.as_chunks().0.iter().zip(&mut packed) {
             <$word>::pack::<$width, WORDS>(tile, &mut packed.0);
         }
-        let peer = speed(|tile| <$word>::unpack::<$width, WORDS>(black_box(&packed[tile].0), black_box(out)));
-        assert_eq!(out[..], values[(TILES - 1) * TILE..]);
+        let peer = speed(|| {
+            for (packed, out) in black_box(&packed).iter().zip(black_box(&mut *out)) {
+                <$word>::unpack::<$width, WORDS>(&packed.0, out);
+            }
+        });
+        assert_eq!(out.as_flattened(), values);
         let ours = fletch::<$arrow>(&values, Encoding::Afl, |_| ())?;
         println!("| {} | {} | {ours:.1} | {peer:.1} | {:.2} |", stringify!($word), $width, ours / peer);
     })*};
@@ -94,13 +101,14 @@ macro_rules! delta {
             <$word>::pack::<$width, WORDS>(tile, &mut packed.0);
         }
         let (out, ordered) = (&mut Aligned([0; TILE]).0, &mut Aligned([0; TILE]).0);
-        let mut undelta = |tile: usize, then: &mut dyn FnMut(&[$word; TILE])| {
-            <$word>::undelta_pack::<LANES, $width, WORDS>(black_box(&packed[tile].0), &bases, out);
-            then(black_box(out));
+        let mut undelta = |then: &mut dyn FnMut(&[$word; TILE])| {
+            for packed in black_box(&packed) {
+                <$word>::undelta_pack::<LANES, $width, WORDS>(&packed.0, &bases, out);
+                then(black_box(out));
+            }
         };
-        let transposed = speed(|tile| undelta(tile, &mut |_| ()));
-        let in_order =
-            speed(|tile| undelta(tile, &mut |out| <$word>::untranspose(out, black_box(ordered))));
+        let transposed = speed(|| undelta(&mut |_| ()));
+        let in_order = speed(|| undelta(&mut |out| <$word>::untranspose(out, black_box(ordered))));
         let ours = fletch::<$arrow>(&summed(steps.clone(), 1), Encoding::DeltaAfl, |_| ())?;
         // The alternative layout: each value is a difference to the one above it in its lane.
         let by_lane = fletch::<$arrow>(&steps, Encoding::Afl, |tile| {

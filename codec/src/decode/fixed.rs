@@ -8,7 +8,7 @@ use super::{Part, body, room_for, row_count};
 use crate::Result;
 use crate::column::ints::grow;
 use crate::column::node::Body;
-use crate::column::values::Values;
+use crate::column::values::{Map, Values};
 use crate::limits::row_weight;
 use crate::rows::TileRows;
 use crate::simd::extend;
@@ -24,8 +24,7 @@ pub(super) fn decode(data_type: &DataType, parts: &[Part]) -> Result<Buffer> {
         for part in parts {
             body!(part, Body::Fixed(limbs));
             match &limbs[..] {
-                [whole] if whole.size == size => read(whole, part, &mut out)?,
-
+                [whole] if whole.size == size => append(whole, part, &mut out)?,
                 limbs => join(limbs, size, part, &mut out)?,
             }
         }
@@ -33,8 +32,13 @@ pub(super) fn decode(data_type: &DataType, parts: &[Part]) -> Result<Buffer> {
     })
 }
 
-fn read<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
-    for rows in part.rows.by_tile() {
+#[inline]
+pub(crate) fn append<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
+    let rest = match (&values.map, &values.ints.spread) {
+        (Map::None, None) => values.ints.stream.append_tiles(part.segment, part.rows, out)?,
+        _ => part.rows,
+    };
+    for rows in rest.by_tile() {
         match narrow_tile(values, part, rows)? {
             Some(tile) => tile.append(rows, out, |value| value),
             None => values.read_tile(part.segment, rows, grow(out, rows.len()))?,

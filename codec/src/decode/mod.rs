@@ -4,7 +4,7 @@
 //! nothing is concatenated afterwards.
 
 pub(crate) mod dictionary;
-mod fixed;
+pub(crate) mod fixed;
 mod nested;
 mod strings;
 mod views;

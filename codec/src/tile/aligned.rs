@@ -18,6 +18,8 @@ use crate::simd::{vectorized, vectorized_on};
 
 type Line = [u8; LINE];
 type Row = [u32; LANES];
+/// Where the numbers of one plane go.
+type Room = [MaybeUninit<Row>; 32];
 
 /// The one unpack loop: the 32 numbers of a row, each plus `add`.
 #[inline(always)]
@@ -35,36 +37,54 @@ fn unpack_row<const WIDTH: usize>(lines: &[Line; WIDTH], row: usize, add: u32) -
 
 /// With the width and the row as constants, so are all shifts. That doubles the speed. Leaving
 /// out an addition of zero gains a quarter at the greater widths.
-fn unpack_rows<const WIDTH: usize, const ADD: bool>(
-    lines: &[Line],
-    add: u32,
-    out: &mut [MaybeUninit<Row>; 32],
-) {
-    let lines: &[Line; WIDTH] = lines.as_array().expect("the width is the number of lines");
+fn unpack_rows<const WIDTH: usize, const ADD: bool>(lines: &[Line], add: u32, out: &mut [Room]) {
+    let planes = lines.as_chunks::<WIDTH>().0;
+    assert_eq!(planes.len(), out.len());
     macro_rules! unrolled {
         ($($row:literal)*) => {
-            vectorized_on(lines, out, #[inline(always)] move |lines, out| { $(out[$row].write(unpack_row(lines, $row, if ADD { add } else { 0 }));)* })
+            vectorized_on(planes, out, #[inline(always)] move |planes, out| {
+                for (lines, out) in planes.iter().zip(out) {
+                    $(out[$row].write(unpack_row(lines, $row, if ADD { add } else { 0 }));)*
+                }
+            })
         };
     }
     unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
 }
 
-/// Unpacks a plane of 1 to 32 lines into `out`, adding `add` to each number, and returns them.
+/// Fills all of `out` from as many planes of `width` lines, 1 to 32, adding `add` to each number.
 #[inline]
-fn unpack_plane<'a>(lines: &[Line], add: u32, out: &'a mut [MaybeUninit<Row>; 32]) -> &'a [u32] {
+fn unpack_planes(lines: &[Line], width: usize, add: u32, out: &mut [Room]) {
     macro_rules! by_width {
         ($($width:literal)*) => { [$([unpack_rows::<$width, false>, unpack_rows::<$width, true>]),*] };
     }
-    type Unpack = fn(&[Line], u32, &mut [MaybeUninit<Row>; 32]);
+    type Unpack = fn(&[Line], u32, &mut [Room]);
     static BY_WIDTH: [[Unpack; 2]; 32] = by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
-    BY_WIDTH[lines.len() - 1][usize::from(add != 0)](lines, add, out);
-    // SAFETY: `unpack_rows` has written all 32 rows.
-    unsafe { out.assume_init_ref() }.as_flattened()
+    BY_WIDTH[width - 1][usize::from(add != 0)](lines, add, out);
+}
+
+/// Appends `count` tiles of 32-bit values, each of `width` lines, 1 to 32.
+#[inline]
+pub(super) fn append<T: Word>(
+    tiles: &[u8],
+    count: usize,
+    width: usize,
+    reference: T,
+    out: &mut Vec<T>,
+) {
+    assert_eq!(T::BITS, 32);
+    out.reserve(count * TILE);
+    let room = out.spare_capacity_mut()[..count * TILE].as_mut_ptr();
+    // SAFETY: `T` is `u32`, so each tile of it has the layout of a `Room`.
+    let room = unsafe { std::slice::from_raw_parts_mut(room.cast::<Room>(), count) };
+    unpack_planes(tiles.as_chunks().0, width, reference.widen() as u32, room);
+    // SAFETY: `unpack_planes` has filled the room, which follows the earlier values.
+    unsafe { out.set_len(out.len() + count * TILE) };
 }
 
 /// Room for the numbers of one plane, which costs nothing to make.
 #[repr(align(64))]
-pub(super) struct Plane([MaybeUninit<Row>; 32]);
+pub(super) struct Plane(Room);
 
 impl Plane {
     #[inline]
@@ -74,7 +94,10 @@ impl Plane {
 
     /// The numbers in 1 to 32 lines, each plus `add`.
     pub(super) fn unpack(&mut self, lines: &[u8], add: u32) -> &[u32] {
-        unpack_plane(lines.as_chunks().0, add, &mut self.0)
+        let lines = lines.as_chunks().0;
+        unpack_planes(lines, lines.len(), add, std::slice::from_mut(&mut self.0));
+        // SAFETY: `unpack_planes` has written all 32 rows.
+        unsafe { self.0.assume_init_ref() }.as_flattened()
     }
 }
 
@@ -87,9 +110,8 @@ pub(super) fn unpack<T: Word>(tile: &[u8], reference: T, stride: T, out: &mut [T
     }
     if T::BITS == 32 && stride == T::ONE {
         // SAFETY: `T` is `u32`, so the two arrays have one layout, and only whole rows are written.
-        let rows = unsafe { &mut *std::ptr::from_mut(out).cast::<[MaybeUninit<Row>; 32]>() };
-        unpack_plane(lines, reference.widen() as u32, rows);
-        return;
+        let room = unsafe { &mut *std::ptr::from_mut(out).cast::<[Room; 1]>() };
+        return unpack_planes(lines, lines.len(), reference.widen() as u32, room);
     }
     unpack_and_convert(lines, reference, stride, out);
 }

@@ -159,13 +159,39 @@ impl Packed {
         Ok((lines.start * LINE, lines.len(), reference))
     }
 
+    /// Whether its values are just `reference + stride * number`, in the aligned order.
+    #[inline]
+    fn is_simple(&self) -> bool {
+        self.options.aligned && self.firsts.is_none() && self.patches.is_none()
+    }
+
+    /// Appends whole tiles with one check and one dispatch for them all. That takes 32-bit values
+    /// with one width and one reference. Returns whether it has.
+    #[inline]
+    pub(super) fn append_tiles<T: Word>(
+        &self,
+        segment: &Segment,
+        tiles: Range<usize>,
+        out: &mut Vec<T>,
+    ) -> Result<bool> {
+        let (32, Width::One(width @ 1..), Reference::One(reference), 1, true) =
+            (T::BITS, self.width, self.reference, self.stride, self.is_simple())
+        else {
+            return Ok(false);
+        };
+        let lines = tiles.start * width * LINE..tiles.end * width * LINE;
+        let lines = self.numbers.read(segment, lines)?;
+        aligned::append(&lines, tiles.len(), width, T::truncate(reference), out);
+        Ok(true)
+    }
+
     /// `None` if the tile is not that simple.
     pub(crate) fn narrow_tile<'a, T: Word>(
         &self,
         segment: &'a Segment,
         tile: usize,
     ) -> Result<Option<NarrowTile<'a, T>>> {
-        if !self.options.aligned || self.firsts.is_some() || self.patches.is_some() {
+        if !self.is_simple() {
             return Ok(None);
         }
         let (offset, width, reference) = self.frame(segment, tile)?;

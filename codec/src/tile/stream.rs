@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::blocks::{LC, ZSTD};
-use super::{Blocks, BlocksDraft, Options, Packed, Plan, Sign, Word};
+use super::{Blocks, BlocksDraft, Options, Packed, Plan, Sign, TILE, Word};
 use crate::Result;
 use crate::rows::{Rows, TileRows};
 use crate::segment::{Area, Builder, Header, Segment};
@@ -95,6 +95,24 @@ impl Stream {
             }
         }
         Ok(())
+    }
+
+    /// Appends the whole tiles that `rows` begin with, if there is a faster way than one by one.
+    /// Returns the rows that are left.
+    #[inline]
+    pub(crate) fn append_tiles<'a, T: Word>(
+        &self,
+        segment: &Segment,
+        rows: Rows<'a>,
+        out: &mut Vec<T>,
+    ) -> Result<Rows<'a>> {
+        if let (StreamForm::Packed(packed), Rows::Span { start, end }) = (&self.form, rows)
+            && start.is_multiple_of(TILE)
+            && packed.append_tiles(segment, start / TILE..end / TILE, out)?
+        {
+            return Ok((end / TILE * TILE..end).into());
+        }
+        Ok(rows)
     }
 
     /// Appends a range of a stream of bytes.

@@ -94,7 +94,12 @@ fn check<T: Word>(values: &[T], sign: Sign, options: Options, rng: &mut SmallRng
         for rows in [(0..len).into(), span, Rows::picks(&few), Rows::picks(&many)] {
             let mut out = vec![T::MAX; rows.len()];
             stream.read(&segment, rows, &mut out).unwrap();
-            assert!(out.into_iter().eq(rows.iter().map(|row| values[row])), "{options:?}");
+            assert!(out.iter().copied().eq(rows.iter().map(|row| values[row])), "{options:?}");
+
+            let mut tiles = vec![T::MAX];
+            let rest = stream.append_tiles(&segment, rows, &mut tiles).unwrap();
+            tiles.extend(rest.iter().map(|row| values[row]));
+            assert!(tiles[0] == T::MAX && tiles[1..] == out, "{options:?}");
         }
     });
     stream
@@ -111,7 +116,7 @@ fn every_width_in_both_orders() {
         for width in 0..=8 * size as u32 {
             for scheme in [Encoding::Afl, Encoding::Fl] {
                 let stream = with_word!(size, T => {
-                    let values: Vec<T> = (0..TILE + 1 + width as usize).map(|_| T::truncate(random(width, rng))).collect();
+                    let values: Vec<T> = (0..2 * TILE + 1 + width as usize).map(|_| T::truncate(random(width, rng))).collect();
                     check(&values, Sign::Unsigned, scheme.options().unwrap(), rng)
                 });
                 let StreamForm::Packed(Packed { width: Width::One(stored), .. }) = stream.form
