@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use fletch_codec::limits::Budget;
 use fletch_codec::{Chunk, ColumnReader, Source};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore};
 
-use crate::external;
 use crate::metrics::Metrics;
 use crate::stored::{file_name, read_local_ranges, read_range};
+use crate::{external, join_error};
 
 /// Remote ranges this close share a read. It is about what a cloud store sends in its first 30 ms.
 const REMOTE_GAP: u64 = 4 << 20;
@@ -65,8 +65,7 @@ pub(crate) struct Reply {
 
 impl Request {
     pub(crate) async fn reply(self) -> Result<Reply> {
-        let parts = self.task.join_unwind().await;
-        let parts = parts.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
+        let parts = self.task.join_unwind().await.map_err(join_error)??;
         Ok(Reply { row_groups: self.row_groups.into(), parts, _memory: self.memory })
     }
 }
@@ -118,16 +117,16 @@ impl Fetcher {
             (Arc::clone(&self.store), self.object.clone(), self.is_local);
         let bytes_scanned = self.metrics.bytes_scanned.clone();
         SpawnedTask::spawn(async move {
-            // For remote stores, `get_ranges` would merge ranges again, and panic on a short reply.
-            let parts = match is_local && ranges.len() > 1 {
-                true => read_local_ranges(&*store, &object, &ranges).await,
-                false => {
-                    let reads = stream::iter(ranges.clone());
-                    let reads = reads.map(|range| read_range(&*store, &object, range));
-                    reads.buffered(CONCURRENT_READS).try_collect().await
+            let parts = async {
+                if is_local && let Some(all) = read_local_ranges(&*store, &object, &ranges).await? {
+                    return Ok(all);
                 }
+                // `get_ranges` would merge ranges again, and panic on a short reply.
+                let reads = stream::iter(ranges.clone());
+                let reads = reads.map(|range| read_range(&*store, &object, range));
+                reads.buffered(CONCURRENT_READS).try_collect().await
             };
-            let parts: Vec<Bytes> = parts.map_err(|error| {
+            let parts: Vec<Bytes> = parts.await.map_err(|error| {
                 error.context(format!("reading {}", file_name(&*store, &object.location)))
             })?;
             bytes_scanned.add(parts.iter().map(Bytes::len).sum());

@@ -55,3 +55,7 @@ pub use source::FletchSource;
 fn external(error: fletch_codec::Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
+
+fn join_error(error: tokio::task::JoinError) -> DataFusionError {
+    DataFusionError::ExecutionJoin(Box::new(error))
+}

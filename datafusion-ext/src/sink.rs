@@ -25,10 +25,9 @@ use object_store::ObjectStore;
 use object_store::buffered::BufWriter;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::Receiver;
-use tokio::task::JoinError;
 
-use crate::external;
 use crate::stored::file_name;
+use crate::{external, join_error};
 
 /// The kind of file to write.
 #[derive(Debug, Clone)]
@@ -216,8 +215,4 @@ async fn off_runtime<T: Send + 'static>(
     work: impl FnOnce() -> fletch_codec::Result<T> + Send + 'static,
 ) -> Result<T> {
     SpawnedTask::spawn_blocking(work).join_unwind().await.map_err(join_error)?.map_err(external)
-}
-
-fn join_error(error: JoinError) -> DataFusionError {
-    DataFusionError::ExecutionJoin(Box::new(error))
 }

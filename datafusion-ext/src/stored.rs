@@ -3,13 +3,18 @@
 //! A store is asked by name for each range, and the name may pass to another file in between. Its
 //! chunks can lie in the same places and have sound checksums, so only the store's tag tells.
 
+use std::io;
 use std::ops::Range;
 
 use bytes::Bytes;
 use datafusion::common::exec_err;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
+use fletch_codec::Source;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, GetResult, GetResultPayload, ObjectMeta, ObjectStore};
+
+use crate::join_error;
 
 /// What errors call a file. A store's paths have no leading slash, which a local one needs.
 pub(crate) fn file_name(store: &dyn ObjectStore, path: &Path) -> String {
@@ -22,20 +27,35 @@ pub(crate) async fn read_range(
     object: &ObjectMeta,
     range: Range<u64>,
 ) -> Result<Bytes> {
-    let reply = store.get_opts(&object.location, GetOptions::new().with_range(Some(range))).await?;
-    check_version(object, &reply.meta)?;
-    Ok(reply.bytes().await?)
+    Ok(request(store, object, range).await?.bytes().await?)
 }
 
-/// Opens a local file once for all the ranges.
+/// Reads all the ranges from the file that a local store opens for the first. The store's own reads
+/// would zero their buffers. `None` if it hands over no file.
 pub(crate) async fn read_local_ranges(
     store: &dyn ObjectStore,
     object: &ObjectMeta,
     ranges: &[Range<u64>],
-) -> Result<Vec<Bytes>> {
-    let parts = store.get_ranges(&object.location, ranges).await;
-    check_version(object, &store.head(&object.location).await?)?;
-    Ok(parts?)
+) -> Result<Option<Vec<Bytes>>> {
+    let Some(first) = ranges.first() else { return Ok(None) };
+    let reply = request(store, object, first.clone()).await?;
+    let file = match reply.payload {
+        GetResultPayload::File(file, _) if reply.range == *first => file,
+        _ => return Ok(None),
+    };
+    let ranges = ranges.to_vec();
+    let read = move || ranges.into_iter().map(|range| file.read(range)).collect::<io::Result<_>>();
+    Ok(Some(SpawnedTask::spawn_blocking(read).join_unwind().await.map_err(join_error)??))
+}
+
+async fn request(
+    store: &dyn ObjectStore,
+    object: &ObjectMeta,
+    range: Range<u64>,
+) -> Result<GetResult> {
+    let reply = store.get_opts(&object.location, GetOptions::new().with_range(Some(range))).await?;
+    check_version(object, &reply.meta)?;
+    Ok(reply)
 }
 
 fn check_version(planned: &ObjectMeta, found: &ObjectMeta) -> Result<()> {

@@ -20,8 +20,8 @@ use super::channel::{CONNECTION_WINDOW, Channels, PATIENCE, PING_INTERVAL};
 use super::greeting::Greeting;
 use super::network::{Network, Offload};
 use super::{Token, options, panics};
-use crate::FletchCodec;
 use crate::gpu::{Device, GpuRuntime, Settings};
+use crate::{FletchCodec, join_error};
 
 /// A query that ends early cancels many calls at once, which must not be taken for an attack.
 const CANCELLED_CALLS: usize = 10_000;
@@ -112,8 +112,7 @@ impl Worker {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .serve_with_incoming(service, calls.with_nodelay(Some(true)));
         let served = network.host(|| SpawnedTask::spawn(server)).join_unwind().await;
-        let served = served.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?;
-        served.map_err(|error| DataFusionError::External(error.into()))
+        served.map_err(join_error)?.map_err(|error| DataFusionError::External(error.into()))
     }
 }
 

@@ -8,6 +8,7 @@ use fletch_kernels::{Gpu, compile};
 
 use super::cache::Cache;
 use super::{external, leaves_to_cpu};
+use crate::join_error;
 
 /// A GPU, and the compressed chunks that are resident on it.
 ///
@@ -83,6 +84,6 @@ impl GpuRuntime {
                 outcome => outcome.map(Some).map_err(external),
             }
         });
-        task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+        task.join_unwind().await.map_err(join_error)?
     }
 }
