@@ -3,6 +3,7 @@
 //! Fletch and Parquet files are scanned by `fletch_datafusion`. CSV and Arrow files go through the
 //! readers and writers that `convert` uses, so that both commands see the same values.
 
+mod depth;
 mod discarding;
 mod errors;
 mod location;

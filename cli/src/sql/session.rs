@@ -23,7 +23,7 @@ use super::placement::Placement;
 use super::plans::{only_copies_rows, parquet_paths, select_all};
 use super::stores::{Staged, environment};
 use super::table::FileTable;
-use super::{nan_guard, partition_guard, sink_guard, stream_format};
+use super::{depth, nan_guard, partition_guard, sink_guard, stream_format};
 use crate::columns;
 use crate::csv::CsvOptions;
 use crate::embed::BatchStream;
@@ -51,6 +51,7 @@ impl Session {
     }
 
     pub(crate) fn parse(&self, text: &str) -> Result<VecDeque<Statement>> {
+        depth::check(text)?;
         DFParser::parse_sql(text).map_err(unwrap)
     }
 

@@ -33,6 +33,30 @@ fn the_default_functions_are_there() {
 }
 
 #[test]
+fn chains_that_would_overflow_the_stack_are_refused() {
+    let folder = Folder::new();
+    let run = |query: String| {
+        folder.write("q.sql", query);
+        let mut command = folder.command("sql - -o - --no-output-header");
+        let output = command.stdin(File::open(folder.path("q.sql")).unwrap()).output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let nested = (0..40).fold("1".to_owned(), |sum, _| format!("({sum}{})", "+1".repeat(4000)));
+    for (query, limit) in [
+        (format!("SELECT 1{} oops oops", "+1".repeat(200_000)), "10000 words"),
+        (format!("SELECT {nested}"), "10000 words"),
+        (format!("SELECT 1{}", "+CASE WHEN true THEN f(1, 2) END".repeat(20_000)), "10000 words"),
+        (format!("SELECT 1, 2{}", " UNION SELECT 1, 2".repeat(50_000)), "1000 of UNION"),
+    ] {
+        let (code, message) = run(query);
+        assert!(code == Some(1) && message.contains(limit), "{code:?}: {message}");
+    }
+    assert_eq!(run(format!("SELECT 1{} AS n", "+1".repeat(499))), (Some(0), "500\n".into()));
+    let list = format!("SELECT 7 IN (0{}) AS n", ", 7".repeat(11_000));
+    assert_eq!(run(list), (Some(0), "true\n".into()));
+}
+
+#[test]
 fn a_query_that_only_copies_rows_keeps_their_order() {
     let folder = Folder::new();
     let part = |start| column("x", Int64Array::from_iter_values(start..start + 30_000));
