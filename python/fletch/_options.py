@@ -2,12 +2,29 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Literal, TypeAlias
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Profile: TypeAlias = Literal["fast", "small"]
+
+READING_CSV = (
+    "separator",
+    "delimiter",
+    "skip_rows",
+    "skip_last",
+    "no_header",
+    "no_quotes",
+    "keep_empty_rows",
+    "text_encoding",
+    "charset",
+    "type",
+    "date_format",
+    "decimal_mark",
+    "null",
+)
+WRITING_CSV = ("output_separator", "no_output_header", "spreadsheet_safe")
 
 
 def flags(options: Mapping[str, object] | None) -> list[str]:
@@ -24,6 +41,14 @@ def flags(options: Mapping[str, object] | None) -> list[str]:
         elif value is not None and value is not False:
             arguments.append(f"{flag}={value}")
     return arguments
+
+
+def csv_flags(options: Mapping[str, object] | None, known: Sequence[str]) -> list[str]:
+    """A key whose value is false gives no flag, so nothing else would notice a wrong one."""
+    for name in options or {}:
+        if name.replace("-", "_") not in known:
+            raise ValueError(f"csv= has no option {name!r} here; it takes {', '.join(known)}")
+    return flags(options)
 
 
 @contextmanager

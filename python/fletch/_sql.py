@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from . import _arrow, _filter, _fletch
 from ._arrow import ArrowData
-from ._options import StrPath, as_keywords, flags, gpu_number, path_text
+from ._options import READING_CSV, StrPath, as_keywords, csv_flags, flags, gpu_number, path_text
 
 
 def sql(
@@ -45,7 +45,7 @@ def sql(
         "token_file": None if token_file is None else path_text(token_file),
     }
     with as_keywords():
-        session = _fletch.Session(flags(options) + flags(csv))
+        session = _fletch.Session(flags(options) + csv_flags(csv, READING_CSV))
         for name, table in (tables or {}).items():
             _add(session, name, table)
         results = session.sql(query)
@@ -64,7 +64,7 @@ def scan(
     csv: Mapping[str, object] | None = None,
 ) -> pa.RecordBatchReader:
     """The rows that pass a filter, in order. Without a batch size, all cores read them at once."""
-    session = _fletch.Session(flags(csv))
+    session = _fletch.Session(csv_flags(csv, READING_CSV))
     session.keep_parquet_types(isinstance(source, str) and os.path.isfile(source))
     schema = _add(session, "t", source)
     positions = _arrow.positions(schema, columns, origin)

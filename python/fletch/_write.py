@@ -8,7 +8,16 @@ import pyarrow as pa
 from . import _arrow, _fletch
 from ._arrow import ArrowData
 from ._device import DeviceTable
-from ._options import Profile, StrPath, as_keywords, flags, gpu_number, path_text
+from ._options import (
+    WRITING_CSV,
+    Profile,
+    StrPath,
+    as_keywords,
+    csv_flags,
+    flags,
+    gpu_number,
+    path_text,
+)
 
 
 def write(
@@ -94,7 +103,7 @@ class Writer:
             "parquet": parquet,
             "embed": None if embed is None else list(embed),
         }
-        arguments, number = flags(options) + flags(csv), gpu_number(device)
+        arguments, number = flags(options) + csv_flags(csv, WRITING_CSV), gpu_number(device)
         with as_keywords():
             self._native = _fletch.Writer(self._name, self._schema, arguments, number)
         self._is_complete = False

@@ -1,4 +1,7 @@
 import pickle
+import re
+import subprocess
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +13,7 @@ import pytest
 from support import ROW_GROUP, assert_same, every_type, trips
 
 import fletch
+from fletch._options import READING_CSV, WRITING_CSV
 
 
 @pytest.mark.parametrize(("offset", "rows"), [(0, 6), (1, 4), (3, 0), (5, 1)])
@@ -93,6 +97,21 @@ def test_folders_globs_and_other_formats(tmp_path):
     (tmp_path / "a.csv").write_text("Title\nday;n\n01/02/2024;1\n")
     options = {"skip_rows": 1, "date_format": "%d/%m/%Y"}
     assert str(fletch.read(tmp_path / "a.csv", csv=options)["day"][0]) == "2024-02-01"
+
+
+def test_a_wrong_csv_option_is_refused_whatever_its_value(tmp_path):
+    (tmp_path / "a.csv").write_text("1\n2\n")
+    with pytest.raises(ValueError, match="no option 'header'.*no_header"):
+        fletch.read(tmp_path / "a.csv", csv={"header": False})
+    with pytest.raises(ValueError, match="no option 'has_header'"):
+        fletch.sql("SELECT 1", csv={"has_header": None})
+
+
+@pytest.mark.parametrize(("job", "known"), [("Reading", READING_CSV), ("Writing", WRITING_CSV)])
+def test_csv_options_are_the_command_lines(job, known):
+    text = subprocess.check_output([sys.executable, "-m", "fletch", "convert", "-h"], text=True)
+    section = re.split(r"\n(?=\S)", text.split(f"{job} CSV:")[1])[0]
+    assert set(re.findall(r"--([a-z-]+)", section)) == {name.replace("_", "-") for name in known}
 
 
 def test_a_url(tmp_path):

@@ -54,6 +54,15 @@ def test_csv_options(tmp_path):
     assert (tmp_path / "a.csv").read_text() == "a;b\n'=1;2\n"
 
 
+def test_a_writer_keeps_its_folder(tmp_path, monkeypatch):
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with fletch.Writer("a.fletch", trips(3).schema) as writer:
+        monkeypatch.chdir("other")
+        writer.write(trips(3))
+    assert list(tmp_path.rglob("*.fletch")) == [tmp_path / "a.fletch"]
+
+
 def test_warnings_are_pythons(tmp_path, capfd):
     with pytest.warns(UserWarning, match='column "t"'):
         fletch.write(pa.table({"t": pa.array([1], pa.timestamp("s"))}), tmp_path / "a.parquet")
@@ -69,6 +78,8 @@ def test_warnings_are_pythons(tmp_path, capfd):
         ({"error_bound": {"far": "abs:1"}}, ValueError, 'error_bound=: there is no column "far"'),
         ({"parquet": "dual"}, ValueError, "parquet= applies only when the output is a .parquet"),
         ({"encoding": "alp"}, TypeError, "by column"),
+        ({"csv": {"header": False}}, ValueError, "no option 'header'.*no_output_header"),
+        ({"csv": {"profile": "small"}}, ValueError, "no option 'profile'"),
         ({"device": "tpu"}, ValueError, "tpu"),
     ],
 )

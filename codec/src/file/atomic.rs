@@ -13,9 +13,13 @@ use crate::{Error, Result};
 /// file of that name stays as it is. Dropping it removes the hidden file. A killed process leaves
 /// that behind, as `.fletch-*.tmp`.
 #[derive(Debug)]
+#[must_use = "the file is removed unless `commit` is called"]
 pub struct AtomicFile {
     file: BufWriter<NamedTempFile>,
+    /// As it was given, for errors.
     path: PathBuf,
+    /// The working directory may change before the commit.
+    absolute: PathBuf,
 }
 
 fn named(error: io::Error, path: &Path) -> Error {
@@ -27,9 +31,9 @@ impl AtomicFile {
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let create = || {
-            let path = std::path::absolute(path)?;
+            let absolute = std::path::absolute(path)?;
             let folder =
-                path.parent().filter(|_| !path.is_dir()).ok_or(io::ErrorKind::IsADirectory)?;
+                absolute.parent().filter(|_| !path.is_dir()).ok_or(io::ErrorKind::IsADirectory)?;
             // Created like any other file, not with a temporary one's private permissions.
             let open = |path: &Path| std::fs::File::create_new(path);
             let file =
@@ -37,9 +41,9 @@ impl AtomicFile {
             if let Ok(older) = path.metadata() {
                 file.as_file().set_permissions(older.permissions())?;
             }
-            Ok(BufWriter::with_capacity(64 << 10, file))
+            Ok(Self { file: BufWriter::with_capacity(64 << 10, file), path: path.into(), absolute })
         };
-        Ok(Self { file: create().map_err(|error| named(error, path))?, path: path.into() })
+        create().map_err(|error| named(error, path))
     }
 
     /// Waits until the bytes are on disk, and then gives the file its name, in place of any other.
@@ -47,7 +51,7 @@ impl AtomicFile {
         let commit = || {
             let file = self.file.into_inner()?;
             file.as_file().sync_all()?;
-            file.persist(&self.path)?;
+            file.persist(&self.absolute)?;
             Ok(())
         };
         commit().map_err(|error| named(error, &self.path))
