@@ -8,14 +8,14 @@ use datafusion::common::exec_err;
 use datafusion::datasource::listing::{FileRange, PartitionedFile};
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener};
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::cache::cache_manager::FileMetadataCache;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr_adapter::PhysicalExprAdapterFactory;
 use datafusion::physical_expr_adapter::rewrite::rewrite_input_file_name_in_projection;
 use fletch_codec::ZONE_ROWS;
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::ObjectStore;
 
 use crate::bind::{Binder, Expr, columns_of};
@@ -55,12 +55,20 @@ pub(crate) struct RowGroups(pub(crate) Range<usize>);
 impl FileOpener for FletchOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let this = self.clone();
-        let context = format!("opening {}", file_name(&*self.store, &file.object_meta.location));
+        let name = file_name(&*self.store, &file.object_meta.location);
         let open = async move {
             let metadata =
                 Metadata::load(this.store.as_ref(), &file.object_meta, this.cache.as_deref()).await;
             let scan = metadata.and_then(|metadata| crate::parquet::open(this, file, metadata));
-            scan.map_err(|error| error.context(context))
+            let scan = scan.map_err(|error| error.context(format!("opening {name}")))?;
+            // The codec and the fetcher name the file themselves, but a failed cast does not.
+            let named = move |error| match error {
+                DataFusionError::ArrowError(..) | DataFusionError::Execution(_) => {
+                    error.context(format!("reading {name}"))
+                }
+                error => error,
+            };
+            Ok(scan.map_err(named).boxed())
         };
         Ok(open.boxed())
     }

@@ -19,7 +19,8 @@ const ROW_OVERHEAD: usize = 16;
 /// The statistics of one file, for each column of `table`.
 pub(crate) fn file_statistics(metadata: &Metadata, table: &Schema) -> Result<Statistics> {
     let footer = &metadata.footer;
-    let stored = metadata.schema.fields().iter().enumerate();
+    // If a name is repeated, the scan reads the first.
+    let stored = metadata.schema.fields().iter().enumerate().rev();
     let stored: HashMap<_, _> = stored.map(|(i, f)| (f.name(), (i, f.data_type()))).collect();
     let column_statistics = table
         .fields()

@@ -180,6 +180,35 @@ async fn errors_name_the_file_and_the_column() {
     }
 }
 
+/// Declares a table with these columns, whatever its file has.
+async fn declare(columns: &str, stored: &RecordBatch) -> (TempDir, SessionContext) {
+    let (dir, ctx) = (TempDir::new().unwrap(), session());
+    write(&dir, "t.fletch", stored);
+    let path = dir.path().display();
+    let create = format!("CREATE EXTERNAL TABLE t ({columns}) STORED AS FLETCH LOCATION '{path}'");
+    ctx.sql(&create).await.unwrap();
+    (dir, ctx)
+}
+
+#[tokio::test]
+async fn values_that_do_not_fit_the_declared_columns_name_their_file() {
+    let stored = table([("n", Arc::new(Int64Array::from(vec![Some(300), None])))]);
+    for columns in ["n TINYINT", "n BIGINT NOT NULL"] {
+        let (_dir, ctx) = declare(columns, &stored).await;
+        let error = answer(&ctx, "SELECT n FROM t").await.unwrap_err().to_string();
+        assert!(error.contains("t.fletch"), "{columns}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn statistics_of_a_repeated_name_are_those_of_the_column_that_is_read() {
+    let n = |value| ("n", Arc::new(Int64Array::from(vec![value, value + 1])) as ArrayRef);
+    let (_dir, ctx) = declare("n BIGINT", &table([n(110), n(770)])).await;
+    for query in ["SELECT max(n) FROM t", "SELECT n FROM t"] {
+        assert!(answer(&ctx, query).await.unwrap().contains(" 111 "), "{query}");
+    }
+}
+
 /// DataFusion's operators and the filters that they send to a scan disagree about zeros and NaNs.
 #[tokio::test]
 async fn dynamic_filters_on_floats_lose_no_rows() {
