@@ -138,6 +138,7 @@ impl Chunk {
     }
 
     /// Where its segment stands in the file or compressed column.
+    #[doc(hidden)]
     pub fn place(&self) -> Range<u64> {
         self.0.offset..self.0.offset + self.0.segment.len() as u64
     }

@@ -65,5 +65,6 @@ pub use file::{
     AtomicFile, Batches, ColumnReader, ColumnStatistics, Footer, Reader, WriteOptions, Writer,
     ZONE_ROWS, zone_lens,
 };
+#[doc(hidden)]
 pub use predicate::Substrings;
 pub use segment::Source;

@@ -43,7 +43,7 @@ impl FletchFormat {
 
     /// Whether scans apply filters themselves, as they do by default.
     #[must_use]
-    pub fn with_filter_pushdown(mut self, enabled: bool) -> Self {
+    pub fn with_pushdown_filters(mut self, enabled: bool) -> Self {
         self.options.pushdown_filters = enabled;
         self
     }
@@ -124,7 +124,7 @@ impl FileFormat for FletchFormat {
 
     fn file_source(&self, table_schema: TableSchema) -> Arc<dyn FileSource> {
         Arc::new(
-            FletchSource::new(table_schema).with_filter_pushdown(self.options.pushdown_filters),
+            FletchSource::new(table_schema).with_pushdown_filters(self.options.pushdown_filters),
         )
     }
 }

@@ -119,7 +119,7 @@ impl FileMetadata for Metadata {
 
     fn memory_size(&self) -> usize {
         let host = self.host.as_ref().map_or(0, |host| host.footer.metadata().memory_size());
-        self.footer.stored_bytes() + self.schema.fields().size() + host
+        self.footer.stored_bytes() as usize + self.schema.fields().size() + host
     }
 
     fn extra_info(&self) -> HashMap<String, String> {

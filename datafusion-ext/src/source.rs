@@ -31,6 +31,9 @@ const DEFAULT_BATCH_ROWS: usize = 8192;
 ///
 /// It reads only the columns that a query uses, splits a file among partitions by row group, skips
 /// zones on their statistics, and filters the rest before it decodes them.
+///
+/// Plan its scan with [`FletchFormat`](crate::FletchFormat)'s `create_physical_plan`, which adds the
+/// session's memory pool and footer cache, and keeps the statistics true under a filter.
 #[derive(Clone)]
 pub struct FletchSource {
     table_schema: TableSchema,
@@ -38,7 +41,7 @@ pub struct FletchSource {
     /// Conjuncts, on the table's schema.
     filters: Vec<Expr>,
     key_sets: KeySets,
-    pub(crate) filter_pushdown: bool,
+    pub(crate) pushdown_filters: bool,
     /// Set if the session would have liked to use a GPU.
     pub(crate) reason_for_cpu: Option<String>,
     batch_rows: usize,
@@ -57,7 +60,7 @@ impl FletchSource {
             table_schema,
             filters: Vec::new(),
             key_sets: KeySets::default(),
-            filter_pushdown: true,
+            pushdown_filters: true,
             reason_for_cpu: None,
             batch_rows: DEFAULT_BATCH_ROWS,
             cache: None,
@@ -67,14 +70,14 @@ impl FletchSource {
     }
 
     /// Keeps footers in `cache`. Without one, each partition fetches the footers that it needs.
-    pub fn with_metadata_cache(mut self, cache: Arc<FileMetadataCache>) -> Self {
+    pub(crate) fn with_metadata_cache(mut self, cache: Arc<FileMetadataCache>) -> Self {
         self.cache = Some(cache);
         self
     }
 
     /// Whether the scan accepts filters, as it does by default. Answers are the same either way.
-    pub fn with_filter_pushdown(mut self, filter_pushdown: bool) -> Self {
-        self.filter_pushdown = filter_pushdown;
+    pub fn with_pushdown_filters(mut self, pushdown_filters: bool) -> Self {
+        self.pushdown_filters = pushdown_filters;
         self
     }
 
@@ -161,7 +164,7 @@ impl FileSource for FletchSource {
         _: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
         let accepts = |filter: &Expr| {
-            self.filter_pushdown && is_sound(filter, self.table_schema.table_schema())
+            self.pushdown_filters && is_sound(filter, self.table_schema.table_schema())
         };
         let answers = filters
             .iter()

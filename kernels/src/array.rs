@@ -58,6 +58,7 @@ impl DeviceArray {
 
     /// A struct of `len` rows and no nulls, which is how Arrow's C interfaces pass a batch.
     /// [`Gpu::check`] the columns themselves.
+    #[doc(hidden)]
     pub fn from_columns(fields: Fields, columns: Vec<Self>, len: usize) -> Result<Self> {
         let expected = fields.iter().map(|field| (field.data_type(), len));
         if !expected.eq(columns.iter().map(|column| (&column.data_type, column.len))) {

@@ -59,7 +59,7 @@ impl Resident {
 pub struct DeviceColumn {
     field: FieldRef,
     len: usize,
-    decoded_size: usize,
+    output_bytes: usize,
     bytes: DeviceBuffer,
     /// Whether `bytes` has the tables and a footer too, and not just the chunks.
     is_whole: bool,
@@ -118,7 +118,7 @@ impl DeviceColumn {
                 Form::Planned(plan) => plan.len,
                 Form::Decoded(array) => array.len,
             },
-            decoded_size: planner.output.len,
+            output_bytes: planner.output.len,
             bytes,
             is_whole: false,
             inflated: inflated.buffer,
@@ -157,13 +157,13 @@ impl DeviceColumn {
     }
 
     /// The device memory that the compressed data takes.
-    pub fn compressed_size(&self) -> usize {
+    pub fn stored_bytes(&self) -> usize {
         self.bytes.len()
     }
 
     /// The device memory that streams take which were inflated when the column was opened. Those are
     /// all in zstd, and those in LC blocks that do not hold the column's values as they are.
-    pub fn inflated_size(&self) -> usize {
+    pub fn inflated_bytes(&self) -> usize {
         self.inflated.len()
     }
 
@@ -173,8 +173,8 @@ impl DeviceColumn {
     }
 
     /// The size of the buffer that [`Gpu::decode_into`] needs.
-    pub fn decoded_size(&self) -> usize {
-        self.decoded_size
+    pub fn output_bytes(&self) -> usize {
+        self.output_bytes
     }
 
     /// Whether the CPU decoded the column when it was opened. That happens if its type holds a
@@ -221,17 +221,17 @@ impl Gpu {
     /// The values of an Arrow dictionary, and the dictionary's bytes in an array of views, are
     /// shared with the column.
     pub fn decode(&self, column: &DeviceColumn) -> Result<DeviceArray> {
-        self.decode_into(column, &self.alloc(column.decoded_size)?)
+        self.decode_into(column, &self.alloc(column.output_bytes)?)
     }
 
     /// The same, with the array's buffers in `out`. That must have
-    /// [`decoded_size`](DeviceColumn::decoded_size) bytes, and start at a multiple of 16.
+    /// [`output_bytes`](DeviceColumn::output_bytes) bytes, and start at a multiple of 16.
     pub fn decode_into(&self, column: &DeviceColumn, out: &DeviceBuffer) -> Result<DeviceArray> {
         let plan = match &*column.form {
             Form::Planned(plan) => plan,
             Form::Decoded(array) => return Ok(array.clone()),
         };
-        out.check_fits(column.decoded_size, 16)?;
+        out.check_fits(column.output_bytes, 16)?;
         out.address_to_write(self)?;
         column.prepare(self)?;
         // SAFETY: the three calls above are what it asks for, and the plan is the blob's.

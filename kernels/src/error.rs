@@ -21,6 +21,7 @@ pub enum Error {
         "there is no GPU {ordinal}: the NVIDIA driver sees {count}; \
          check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
     )]
+    #[non_exhaustive]
     NoDevice {
         /// The GPU that was asked for.
         ordinal: usize,
@@ -38,6 +39,7 @@ pub enum Error {
     Compile(String),
     /// Device or pinned memory ran out.
     #[error("the GPU has no room for {bytes} more bytes")]
+    #[non_exhaustive]
     OutOfMemory {
         /// The size of the allocation that failed.
         bytes: usize,
@@ -47,6 +49,7 @@ pub enum Error {
     Driver(#[from] DriverError),
     /// A file could not be read.
     #[error("{origin}: {source}")]
+    #[non_exhaustive]
     Io {
         /// The file, and the column if it is known.
         origin: String,

@@ -45,7 +45,7 @@ pub(crate) fn has_zstd(node: &Node) -> bool {
 }
 
 /// The device memory that a node's inflated streams take.
-pub(crate) fn inflated_size(node: &Node) -> usize {
+pub(crate) fn inflated_bytes(node: &Node) -> usize {
     let mut arena = Arena::default();
     for (stream, _) in streams(node) {
         arena.reserve(stream.len * stream.size);
@@ -64,7 +64,7 @@ pub(crate) struct Inflated {
 impl Inflated {
     /// Makes room for all streams, and fills in those of zstd.
     pub(crate) fn new(gpu: &Gpu, chunks: &[Resident], blob: &mut Blob) -> Result<Self> {
-        let buffer = gpu.alloc(chunks.iter().map(|chunk| inflated_size(&chunk.node)).sum())?;
+        let buffer = gpu.alloc(chunks.iter().map(|chunk| inflated_bytes(&chunk.node)).sum())?;
         let (mut arena, mut addresses) = (Arena::default(), PlainAddresses::default());
         let (mut by_device, mut by_host) = (Vec::new(), Vec::new());
         for chunk in chunks {

@@ -85,6 +85,7 @@ impl Gpu {
 
     /// The time that this handle and its clones have spent compiling kernels, or finding them in the
     /// cache on disk, added up over all threads.
+    #[doc(hidden)]
     pub fn compile_time(&self) -> Duration {
         *lock(&self.kernels.compile_time)
     }

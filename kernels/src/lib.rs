@@ -51,7 +51,7 @@ mod view;
 pub use array::{DeviceArray, DeviceBatch};
 pub use column::DeviceColumn;
 pub use cudarc;
-pub use encode::{Scheme, max_encoded_size};
+pub use encode::{Scheme, max_encoded_bytes};
 pub use error::{Error, Result};
 pub use ffi::ArrowDeviceArray;
 pub use file::{DeviceBatches, DeviceFile, ReadOptions};

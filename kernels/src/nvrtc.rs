@@ -49,6 +49,7 @@ static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Names folders in which to look for NVRTC before the usual places, such as those of Python's
 /// packages. It has no effect once NVRTC is loaded, or if `FLETCH_NVRTC` is set.
+#[doc(hidden)]
 pub fn search_for_nvrtc_in(folders: impl IntoIterator<Item = PathBuf>) {
     lock(&FOLDERS).extend(folders);
 }

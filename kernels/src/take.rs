@@ -78,6 +78,7 @@ impl Gpu {
 
     /// The same for a column that holds a matrix, row after row: index `i` stands for the `span`
     /// values from `i * span`.
+    #[doc(hidden)]
     pub fn take_spans(
         &self,
         column: &DeviceColumn,

@@ -112,7 +112,7 @@ def files(table, tmp_path_factory):
     for mode in ("dual", "compact"):
         whole, part = folder / f"{mode}.parquet", folder / f"{mode}-part.parquet"
         succeed("convert", source, whole, "--parquet", mode)
-        options = f"'fletch.mode' '{mode}', 'fletch.columns' 'city,level,tags'"
+        options = f"'fletch.mode' '{mode}', 'fletch.embed' 'city,level,tags'"
         copy = f"COPY (SELECT * FROM t ORDER BY id) TO '{part}' OPTIONS ({options})"
         succeed("sql", copy, "--table", f"t={source}")
         paths |= {mode: whole, f"{mode}-part": part}

@@ -70,7 +70,7 @@ async fn check_case(case: &Path) {
             let names = names.skip(skip.min(table.num_columns() - 1)).step_by(step);
             let mode = [Mode::Dual, Mode::Compact][(number + folder) % 2];
             let target = dir.path().join(folder.to_string()).join(relative);
-            write(&target, &table, ParquetOptions::new(mode).with_columns(names), [1024, 1500]);
+            write(&target, &table, ParquetOptions::new(mode).with_embedded(names), [1024, 1500]);
         }
     }
     let reference = session();
@@ -126,7 +126,8 @@ async fn embedded_columns_skip_the_same_work_as_a_fletch_file() {
 #[tokio::test]
 async fn ordinary_columns_join_embedded_ones_and_prune_on_their_statistics() {
     for mode in [Mode::Dual, Mode::Compact] {
-        let (_dir, ctx) = one_file(ParquetOptions::new(mode).with_columns(["digit", "code"])).await;
+        let (_dir, ctx) =
+            one_file(ParquetOptions::new(mode).with_embedded(["digit", "code"])).await;
         let query = "SELECT id + digit FROM t WHERE id BETWEEN 30000 AND 30020 AND code = 'none'";
         let (sums, joined) = run(&ctx, query).await;
         assert_eq!(sums, [30_000, 30_010, 30_020]);

@@ -67,7 +67,7 @@ async fn copy_writes_both_modes_with_parquets_options_and_fletchs() {
     for mode in [Mode::Dual, Mode::Compact] {
         lake.run(&format!(
             "COPY (SELECT * FROM source ORDER BY 1) TO '$/{mode}.parquet' OPTIONS ('fletch.mode' '{mode}',
-            'fletch.columns' 'id, name', 'fletch.encoding::Id' 'pfl', compression snappy,
+            'fletch.embed' 'id, name', 'fletch.encoding::Id' 'pfl', compression snappy,
             max_row_group_size 15000, 'metadata::owner' 'me')"
         ))
         .await;
@@ -113,8 +113,8 @@ async fn options_that_do_not_fit_are_refused_before_anything_is_written() {
     for (options, cause) in [
         ("'fletch.mode' 'both'", "plain, dual or compact"),
         ("'fletch.profile' 'small'", "needs 'fletch.mode'"),
-        ("'fletch.mode' 'dual', 'fletch.colums' 'name'", "fletch.columns"),
-        ("'fletch.mode' 'dual', 'fletch.columns' 'town'", "no column \"town\""),
+        ("'fletch.mode' 'dual', 'fletch.columns' 'name'", "fletch.embed"),
+        ("'fletch.mode' 'dual', 'fletch.embed' 'town'", "no column \"town\""),
         ("'fletch.mode' 'dual', 'fletch.error_bound::level' '0.1'", "error_bound::level"),
         ("'fletch.mode' 'compact', 'fletch.error_bound::name' 'abs:1'", "column \"name\""),
     ] {

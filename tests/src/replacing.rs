@@ -54,7 +54,7 @@ impl Table {
         let parquet = |mode| ParquetOptions::new(mode).with_write_options(small_groups());
         let mut tables = Vec::new();
         for kind in
-            [None, Some(parquet(Mode::Compact)), Some(parquet(Mode::Dual).with_columns(["a"]))]
+            [None, Some(parquet(Mode::Compact)), Some(parquet(Mode::Dual).with_embedded(["a"]))]
         {
             tables.extend([Self::new(true, kind.clone()).await, Self::new(false, kind).await]);
         }

@@ -43,8 +43,8 @@ pub(crate) fn decode(gpu: &Gpu, path: &Path, runs: u32) -> Result<GpuFigures> {
         ensure!(&found == expected.column(0), "column {name:?} differs between GPU and CPU");
     }
 
-    let compressed_bytes = columns.iter().map(|column| column.compressed_size()).sum();
-    let decoded_bytes = columns.iter().map(|column| column.decoded_size()).sum();
+    let compressed_bytes = columns.iter().map(|column| column.stored_bytes()).sum();
+    let decoded_bytes = columns.iter().map(|column| column.output_bytes()).sum();
     let decode_s = best(gpu, runs, || {
         columns.iter().try_for_each(|column| Ok(gpu.decode(column).map(drop)?))
     })?;

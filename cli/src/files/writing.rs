@@ -135,7 +135,7 @@ impl Writing {
         }
         let names = columns::names(schema);
         let chosen = self.embed.iter().filter_map(|name| columns::position(name, &names));
-        options.with_columns(chosen.map(|index| &names[index]))
+        options.with_embedded(chosen.map(|index| &names[index]))
     }
 
     /// The columns of a Parquet file that other programs can read.

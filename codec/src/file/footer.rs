@@ -142,6 +142,7 @@ impl Footer {
     /// The same file, with its columns of strings as `Utf8View` and of binary as `BinaryView`.
     /// Chunks are the same for all such types, so this saves a cast. Nested columns keep theirs.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_view_types(&self) -> Self {
         Self(self.0.clone(), Strings::Views)
     }
@@ -152,8 +153,8 @@ impl Footer {
     }
 
     /// The footer's own length in the file.
-    pub fn stored_bytes(&self) -> usize {
-        self.0.segment.len()
+    pub fn stored_bytes(&self) -> u64 {
+        self.0.segment.len() as u64
     }
 
     /// The number of rows in the file.

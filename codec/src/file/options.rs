@@ -75,7 +75,8 @@ impl WriteOptions {
         Self { row_group_bytes, ..self }
     }
 
-    /// Offers each chunk to another back end first.
+    /// Offers each chunk to a GPU first. The argument comes from `Gpu::delegate` in `fletch-kernels`,
+    /// and its trait is not for others to implement.
     #[must_use]
     pub fn with_delegate(self, delegate: Arc<dyn Delegate>) -> Self {
         Self { delegate: Some(delegate), ..self }

@@ -71,7 +71,8 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    /// Writes the last row group and the footer, and returns the output.
+    /// Writes the last row group and the footer, and returns the output. After
+    /// [`create`](Self::create), call [`close`](Self::close) instead, or the file is not kept.
     pub fn finish(mut self) -> Result<W> {
         self.guarded(|writer| {
             writer.encoder.keep_dictionaries()?;

@@ -95,6 +95,7 @@ impl Component {
     }
 
     /// The byte that stands for it in a file.
+    #[doc(hidden)]
     pub fn code(self) -> u8 {
         4 * self.family as u8 + self.size.ilog2() as u8
     }

@@ -21,6 +21,7 @@ mod shuffle;
 mod tests;
 
 pub use component::{Component, Family};
+#[doc(hidden)]
 pub use front::front;
 pub use pipeline::Pipeline;
 pub(crate) use pipeline::Workspace;

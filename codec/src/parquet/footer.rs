@@ -187,6 +187,7 @@ impl ParquetFooter {
 
     /// What the Parquet library needs to read ordinary columns. They have the same positions as in
     /// [`schema`](Self::schema).
+    #[doc(hidden)]
     pub fn ordinary(&self) -> &ArrowReaderMetadata {
         &self.ordinary
     }

@@ -60,7 +60,7 @@ impl ParquetOptions {
 
     /// Embeds only the columns of these names. The others are ordinary Parquet columns.
     #[must_use]
-    pub fn with_columns(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+    pub fn with_embedded(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { columns: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 

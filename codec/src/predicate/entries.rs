@@ -55,11 +55,13 @@ impl Chunk {
 
     /// If the chunk is encoded by dictionary, or is an Arrow dictionary: a number that it shares with
     /// just those chunks of its file that have the same one, and the number of entries.
+    #[doc(hidden)]
     pub fn dictionary(&self) -> Option<(u64, usize)> {
         self.codes().map(|codes| (codes.table.chunk().place().start, codes.entries))
     }
 
     /// The entries of the [`dictionary`](Self::dictionary), in the chunk's type. No row need have them.
+    #[doc(hidden)]
     pub fn entries(&self) -> Result<ArrayRef> {
         self.named(|| {
             let Codes { size, table, entries, .. } = self.codes().ok_or_else(no_dictionary)?;
@@ -79,6 +81,7 @@ impl Chunk {
 
     /// The verdict on each of `len` rows from `offset`, given one for each of the
     /// [`entries`](Self::entries), and one for nulls.
+    #[doc(hidden)]
     pub fn by_entry(
         &self,
         offset: usize,

@@ -17,6 +17,7 @@ use crate::{Chunk, Result};
 impl Chunk {
     /// Which of `len` rows from `offset` are not null and lie in `range`, as the integers that Arrow
     /// stores for them. `None` unless those are integers, dates, times or decimals up to 128 bits.
+    #[doc(hidden)]
     pub fn in_range(
         &self,
         offset: usize,

@@ -93,7 +93,7 @@ fn a_few_of_many_columns_cost_little_of_the_footer() {
         );
     });
     let reader = open(bytes);
-    assert!(4 * pages < reader.footer().stored_bytes() as u64 / 4096, "{pages} pages");
+    assert!(4 * pages < reader.footer().stored_bytes() / 4096, "{pages} pages");
     assert_eq!(reader.slice(0, 2).unwrap(), batch);
 }
 

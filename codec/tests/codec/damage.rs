@@ -95,7 +95,7 @@ fn places(column: &CompressedColumn) -> Vec<Range<usize>> {
     let ranges = (0..column.chunks().len())
         .flat_map(|group| reader.footer().column(0).unwrap().ranges(group));
     let end = column.as_bytes().len() - 16;
-    let footer = end - reader.footer().stored_bytes()..end;
+    let footer = end - reader.footer().stored_bytes() as usize..end;
     ranges.map(|range| range.start as usize..range.end as usize).chain([footer]).collect()
 }
 
@@ -157,7 +157,8 @@ fn verify_notices_false_statistics() {
         WriteOptions::default(),
     );
     let end = file.len() - 16;
-    let (start, mut file) = (end - open(file.clone()).footer().stored_bytes(), file.to_vec());
+    let (start, mut file) =
+        (end - open(file.clone()).footer().stored_bytes() as usize, file.to_vec());
     let footer = &mut file[start..end];
     let at = footer.windows(4).position(|word| word == 0x1234_5678u32.to_le_bytes()).unwrap();
     footer[at] = 0;

@@ -100,7 +100,7 @@ fn a_dual_file_falls_back_on_its_ordinary_columns() {
 #[test]
 fn an_unknown_section_may_lead_to_segments_of_its_own() {
     let file = write(&[table()], WriteOptions::default());
-    let start = file.len() - 16 - open(file.clone()).footer().stored_bytes();
+    let start = file.len() - 16 - open(file.clone()).footer().stored_bytes() as usize;
     let longer = [&file[..start], &[7; 128], &file[start..]].concat();
     let [with, without] = [Some((77, vec![1])), None].map(|unknown| {
         open(change_footer(&longer, longer.len(), |sections| {

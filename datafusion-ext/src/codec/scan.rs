@@ -41,7 +41,7 @@ pub(super) struct Scan {
     #[prost(bool, tag = "5")]
     preserve_order: bool,
     #[prost(bool, tag = "6")]
-    filter_pushdown: bool,
+    pushdown_filters: bool,
     #[prost(string, optional, tag = "7")]
     reason_for_cpu: Option<String>,
 }
@@ -71,7 +71,7 @@ pub(super) fn encode(
         filters: filters.collect::<Result<_>>()?,
         limit: config.limit.map(|limit| limit as u64),
         preserve_order: config.preserve_order,
-        filter_pushdown: source.filter_pushdown,
+        pushdown_filters: source.pushdown_filters,
         reason_for_cpu: source.reason_for_cpu.clone(),
     })
 }
@@ -113,7 +113,7 @@ pub(super) fn decode(
 
     let mut source = FletchSource::new(table.clone())
         .with_work(projection, filters)
-        .with_filter_pushdown(scan.filter_pushdown)
+        .with_pushdown_filters(scan.pushdown_filters)
         .with_metadata_cache(ctx.task_ctx().runtime_env().cache_manager.get_file_metadata_cache());
     source.reason_for_cpu = scan.reason_for_cpu;
     let mut config = parse_protobuf_file_scan_config(&scan.base, ctx, converter, Arc::new(source))?;

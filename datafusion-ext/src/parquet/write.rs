@@ -21,7 +21,7 @@ use super::FletchParquetFormat;
 use crate::options::{Options, column_name, parse};
 use crate::sink::{FletchSink, Target};
 
-/// The options `fletch.mode` and `fletch.columns`.
+/// The options `fletch.mode` and `fletch.embed`.
 #[derive(Debug, Default)]
 pub(super) struct Embedding {
     /// `None` for plain files, which DataFusion writes itself.
@@ -34,16 +34,15 @@ impl Embedding {
     pub(super) fn parse(mut pairs: HashMap<String, String>) -> Result<(Self, Options)> {
         let mode = pairs.remove("mode").map(|mode| parse("fletch.mode", &mode)).transpose()?;
         let mode = mode.filter(|&mode| mode != Mode::Plain);
-        let columns = pairs.remove("columns");
+        let columns = pairs.remove("embed");
         let options = Options::parse(&pairs).map_err(|error| {
             error.context(
-                "Parquet takes fletch.mode, fletch.columns, and Fletch's options after \"fletch.\"",
+                "Parquet takes fletch.mode, fletch.embed, and Fletch's options after \"fletch.\"",
             )
         })?;
         let mut for_writing =
             pairs.keys().map(String::as_str).filter(|&key| key != "pushdown_filters");
-        if let (None, Some(key)) =
-            (mode, for_writing.next().or(columns.as_ref().map(|_| "columns")))
+        if let (None, Some(key)) = (mode, for_writing.next().or(columns.as_ref().map(|_| "embed")))
         {
             return plan_err!("option fletch.{key} needs 'fletch.mode' 'dual' or 'compact'");
         }
@@ -78,9 +77,9 @@ pub(super) fn plan(
     if let Some(names) = &format.embedding.columns {
         let names = names.iter().map(|name| match schema.column_with_name(name) {
             Some(_) => Ok(name.clone()),
-            None => column_name("fletch.columns", &name.to_lowercase(), &schema),
+            None => column_name("fletch.embed", &name.to_lowercase(), &schema),
         });
-        options = options.with_columns(names.collect::<Result<Vec<_>>>()?);
+        options = options.with_embedded(names.collect::<Result<Vec<_>>>()?);
     }
     let target = Target::Parquet(Box::new(properties.build()), options);
     Ok(Arc::new(DataSinkExec::new(input, Arc::new(FletchSink::try_new(config, target)?), order)))

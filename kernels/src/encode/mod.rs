@@ -40,7 +40,7 @@ fn max_segments_size(rows: usize, tile_bytes: usize) -> usize {
 }
 
 /// The most bytes that encoding `rows` rows of a fixed-width type can give, with any [`Scheme`].
-pub fn max_encoded_size(data_type: &DataType, rows: usize) -> Result<usize> {
+pub fn max_encoded_bytes(data_type: &DataType, rows: usize) -> Result<usize> {
     let word = Scheme::from(Encoding::Afl).word(data_type)?;
     let bits = 8 * (word.stored * word.widen).min(16);
     // A patched scheme never costs more than the full width. A float can cost that, a patch and
@@ -135,7 +135,7 @@ impl Gpu {
     }
 
     /// Like [`encode`](Self::encode), into the start of `out`, and returns that part of it. `out` must start at a
-    /// multiple of 128. It is enough if it has [`max_encoded_size`] bytes.
+    /// multiple of 128. It is enough if it has [`max_encoded_bytes`] bytes.
     pub fn encode_into(
         &self,
         array: &DeviceArray,

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::DeviceFile;
 use crate::column::{Resident, origin};
-use crate::inflate::{has_zstd, inflated_size};
+use crate::inflate::{has_zstd, inflated_bytes};
 use crate::memory::lock;
 use crate::pinned::{BUFFER_BYTES, Staged};
 use crate::{DeviceBuffer, DeviceColumn, Error, Result};
@@ -148,7 +148,7 @@ impl Fetched {
         // Descriptors and the alignment of buffers take some too.
         let size = |column: &FetchedColumn| {
             let chunk = &column.chunks[group - self.first_group];
-            chunk.decoded_bytes as usize + inflated_size(&chunk.node) + chunk.node.len / 8 + 2048
+            chunk.decoded_bytes as usize + inflated_bytes(&chunk.node) + chunk.node.len / 8 + 2048
         };
         self.columns.iter().map(size).sum()
     }

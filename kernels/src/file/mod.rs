@@ -44,7 +44,7 @@ impl DeviceFile {
 
     /// The schema.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.reader.schema()?)
+        Ok(self.reader.footer().schema()?)
     }
 
     /// The number of rows.

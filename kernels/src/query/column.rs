@@ -84,8 +84,8 @@ impl Column {
     /// The memory that it takes on the device, and for dictionaries on the host.
     pub fn size(&self) -> usize {
         let dictionaries = self.dictionaries.values().map(Array::get_array_memory_size);
-        self.device.compressed_size()
-            + self.device.inflated_size()
+        self.device.stored_bytes()
+            + self.device.inflated_bytes()
             + self.device.blob.len()
             + dictionaries.sum::<usize>()
     }

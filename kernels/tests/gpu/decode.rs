@@ -31,7 +31,7 @@ pub(crate) fn check_access(
     assert!(!column.decoded_on_host() || shape.contains("Union"));
 
     // Fresh memory could hold the right values by chance, from the test before.
-    let (size, guard) = (column.decoded_size(), [0xa5; 64]);
+    let (size, guard) = (column.output_bytes(), [0xa5; 64]);
     let out = gpu.upload_bytes(&vec![0xa5; size + guard.len()]).unwrap();
     let decoded = gpu.decode_into(&column, &out.slice(0..size)).unwrap();
     assert_rows(&gpu.download(&decoded).unwrap(), data_type, &expected);

@@ -4,7 +4,7 @@ use arrow_array::{Array, Decimal128Array, Float64Array, Int32Array, UInt64Array,
 use arrow_schema::{DataType, IntervalUnit};
 use fletch_codec::layout::ROW_GROUP_ROWS;
 use fletch_codec::{CompressedColumn, Encoding};
-use fletch_kernels::{Error, Gpu, Scheme, max_encoded_size};
+use fletch_kernels::{Error, Gpu, Scheme, max_encoded_bytes};
 use proptest::prelude::*;
 use proptest::sample::select;
 use rand::rngs::SmallRng;
@@ -51,7 +51,7 @@ pub(crate) fn check_bytes(
     let padded = arrow_select::concat::concat(&[&margin, array]).unwrap();
     let on_device = gpu.upload(&padded).unwrap().slice(margin.len(), array.len());
     let out = gpu
-        .upload_bytes(&vec![0xa5; max_encoded_size(array.data_type(), array.len()).unwrap()])
+        .upload_bytes(&vec![0xa5; max_encoded_bytes(array.data_type(), array.len()).unwrap()])
         .unwrap();
     match gpu.encode_into(&on_device, scheme, &out) {
         Ok(bytes) => assert_same_bytes(&gpu.download_bytes(&bytes).unwrap(), expected.as_bytes()),

@@ -209,7 +209,7 @@ fn the_chunks_in_a_parquet_file_load() {
     let (gpu, batch) = (gpu(), RecordBatch::try_from_iter(columns).unwrap());
     for mode in [Mode::Dual, Mode::Compact] {
         let options = ParquetOptions::new(mode)
-            .with_columns(["a", "c"])
+            .with_embedded(["a", "c"])
             .with_write_options(WriteOptions::default().with_row_group_rows(4000));
         let mut writer =
             ParquetWriter::try_new_with_options(Vec::new(), batch.schema(), None, options).unwrap();

@@ -171,7 +171,7 @@ fn decoding_never_waits_for_the_device() {
     let array = array(&DataType::List(item.into()), 5000, &mut SmallRng::seed_from_u64(7));
     let column = gpu.load(&CompressedColumn::encode(&array, None).unwrap()).unwrap();
     gpu.check(&gpu.decode(&column).unwrap()).unwrap();
-    let out = gpu.upload_bytes(&vec![0xa5; column.decoded_size()]).unwrap();
+    let out = gpu.upload_bytes(&vec![0xa5; column.output_bytes()]).unwrap();
 
     gpu.stream()
         .begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)

@@ -55,7 +55,7 @@ fn more_than_4_gib_of_compressed_bytes(encoding: Encoding) {
     let values = repeat(&gpu, bytemuck::cast_slice(&period), 8 * rows);
     let array = DeviceArray::from_values(DataType::UInt64, values.clone(), None).unwrap();
     let column = gpu.open(gpu.encode(&array, encoding).unwrap()).unwrap();
-    assert!(column.compressed_size() > 1 << 32);
+    assert!(column.stored_bytes() > 1 << 32);
 
     let decoded = gpu.decode(&column).unwrap();
     gpu.check(&decoded).unwrap();

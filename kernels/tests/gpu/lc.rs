@@ -182,7 +182,11 @@ fn only_what_cannot_decode_in_place_is_inflated() {
     ];
     for (array, encoding, expected) in cases {
         let column = gpu.load(&compress(array, Some(encoding), 5000).unwrap()).unwrap();
-        assert_eq!((column.inflated_size() > 0, column.inflated_on_host()), expected, "{encoding}");
+        assert_eq!(
+            (column.inflated_bytes() > 0, column.inflated_on_host()),
+            expected,
+            "{encoding}"
+        );
     }
 }
 

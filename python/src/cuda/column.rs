@@ -44,7 +44,7 @@ impl DeviceColumn {
 impl Drop for DeviceColumn {
     fn drop(&mut self) {
         if *self.is_viewed.get_mut() {
-            self.device.retire(self.column.clone(), self.column.compressed_size());
+            self.device.retire(self.column.clone(), self.column.stored_bytes());
         }
     }
 }
@@ -109,7 +109,7 @@ impl DeviceColumn {
     }
 
     fn nbytes(&self) -> usize {
-        self.column.compressed_size()
+        self.column.stored_bytes()
     }
 
     fn decode(&self, py: Python<'_>) -> PyResult<DeviceArray> {

@@ -57,7 +57,7 @@ fn a_rewritten_dual_file_gives_its_ordinary_columns() {
 
 #[test]
 fn a_rewritten_compact_file_is_refused_whatever_the_tool_has_kept() {
-    let seen = as_others_see(&write(&table(), options(Mode::Compact).with_columns(["level"])));
+    let seen = as_others_see(&write(&table(), options(Mode::Compact).with_embedded(["level"])));
     let unmarked = with_fields(&seen, |field| field.clone().with_metadata(Default::default()));
     let without_entry = |batch: &RecordBatch| {
         let schema = Schema::new(batch.schema().fields().clone());

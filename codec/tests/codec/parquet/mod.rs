@@ -39,7 +39,7 @@ fn properties() -> WriterPropertiesBuilder {
 
 /// Plain, and both modes with all columns and with some.
 fn every_layout() -> [ParquetOptions; 5] {
-    let some = |mode| options(mode).with_columns(["id", "level"]);
+    let some = |mode| options(mode).with_embedded(["id", "level"]);
     let [plain, dual, compact] = [Mode::Plain, Mode::Dual, Mode::Compact].map(options);
     [plain, dual, compact, some(Mode::Dual), some(Mode::Compact)]
 }

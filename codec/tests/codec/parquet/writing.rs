@@ -102,7 +102,7 @@ fn others_see_the_table_in_a_dual_file() {
 fn others_see_marked_binary_in_a_compact_file_and_the_columns_left_out() {
     let key = |column_idx| SortingColumn { column_idx, descending: false, nulls_first: false };
     let properties = properties().set_sorting_columns(Some(vec![key(0), key(2)]));
-    let options = options(Mode::Compact).with_columns(["city", "level"]);
+    let options = options(Mode::Compact).with_embedded(["city", "level"]);
     let bytes = try_write(&table(), properties, options).unwrap();
 
     let seen = as_others_see(&bytes);
@@ -190,9 +190,9 @@ fn what_cannot_be_written_is_refused_by_column() {
     };
     let forced = || WriteOptions::default().with_encoding("id", Encoding::Plain);
     let (dual, table) = (|| options(Mode::Dual), table());
-    refused(&table, properties(), dual().with_columns(["town"]), "", "no column \"town\"");
-    refused(&table, properties(), dual().with_columns([""; 0]), "", "needs a column");
-    let left_out = dual().with_columns(["city"]).with_write_options(forced());
+    refused(&table, properties(), dual().with_embedded(["town"]), "", "no column \"town\"");
+    refused(&table, properties(), dual().with_embedded([""; 0]), "", "needs a column");
+    let left_out = dual().with_embedded(["city"]).with_write_options(forced());
     refused(&table, properties(), left_out, "id", "not among the embedded");
     let plain = options(Mode::Plain).with_write_options(forced());
     refused(&table, properties(), plain, "id", "dual or compact");

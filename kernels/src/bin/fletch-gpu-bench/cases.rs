@@ -238,8 +238,7 @@ impl<'a> Bench<'a> {
             self.meter.verify(&taken.buffers()[0], &expected)?;
 
             let timing = self.meter.time(|| Ok(self.gpu.take(&column, &indices)?))?;
-            let (bytes, ratio) =
-                (expected.len(), self.bytes as f64 / column.compressed_size() as f64);
+            let (bytes, ratio) = (expected.len(), self.bytes as f64 / column.stored_bytes() as f64);
             let case = self.case(&input, "afl", "gather", (bytes, ratio), timing);
             // The indices are read too.
             let roofline = case.roofline + case.gbps / self.report.copy_gbps;

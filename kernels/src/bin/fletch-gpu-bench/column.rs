@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use arrow_array::{Array, ArrayRef};
 use fletch_codec::{CompressedColumn, Encoding};
-use fletch_kernels::{DeviceArray, DeviceColumn, Scheme, max_encoded_size};
+use fletch_kernels::{DeviceArray, DeviceColumn, Scheme, max_encoded_bytes};
 
 use crate::cases::{Bench, Suite};
 use crate::data::integers;
@@ -75,7 +75,7 @@ impl Bench<'_> {
         name: &str,
     ) -> Result<()> {
         let context = || format!("decoding {} from {name}", input.name);
-        let decoded = self.gpu.decode_into(column, &self.meter.poisoned(column.decoded_size())?)?;
+        let decoded = self.gpu.decode_into(column, &self.meter.poisoned(column.output_bytes())?)?;
         self.gpu.check(&decoded).with_context(context)?;
         if *column.data_type() == arrow_schema::DataType::Utf8View {
             // Equal strings need not have equal views.
@@ -97,7 +97,7 @@ impl Bench<'_> {
             input,
             name,
             "decode",
-            (bytes, bytes as f64 / column.compressed_size() as f64),
+            (bytes, bytes as f64 / column.stored_bytes() as f64),
             timing,
         );
         self.record(beside(case, &input.trials, |trial| trial.decode_seconds));
@@ -113,7 +113,7 @@ impl Bench<'_> {
         name: &str,
     ) -> Result<()> {
         let array = &input.on_device;
-        let out = self.meter.poisoned(max_encoded_size(array.data_type(), array.len())?)?;
+        let out = self.meter.poisoned(max_encoded_bytes(array.data_type(), array.len())?)?;
         let expected = column.as_bytes().context("the column was loaded whole")?;
         let written = self.gpu.encode_into(array, scheme, &out)?;
         self.meter
