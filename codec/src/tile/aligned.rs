@@ -19,32 +19,30 @@ use crate::simd::{vectorized, vectorized_on};
 type Line = [u8; LINE];
 type Row = [u32; LANES];
 /// Where the numbers of one plane go.
-type Room = [MaybeUninit<Row>; 32];
+type Room = [MaybeUninit<u32>; TILE];
 
-/// The one unpack loop: the 32 numbers of a row, each plus `add`.
+/// One number of a plane.
 #[inline(always)]
-fn unpack_row<const WIDTH: usize>(lines: &[Line; WIDTH], row: usize, add: u32) -> Row {
+fn number<const WIDTH: usize>(lines: &[Line; WIDTH], row: usize, lane: usize) -> u32 {
+    let word = |line: usize| u32::from_le_bytes(lines[line].as_chunks().0[lane]);
     let (line, shift) = (row * WIDTH / 32, row * WIDTH % 32);
-    let mut numbers: Row = bytemuck::cast(lines[line]);
-    let high: Row = bytemuck::cast(lines[(line + 1).min(WIDTH - 1)]);
-    for lane in 0..LANES {
-        let rest = if shift + WIDTH > 32 { high[lane] << (32 - shift) } else { 0 };
-        let number = (numbers[lane] >> shift | rest) & u32::MAX >> (32 - WIDTH);
-        numbers[lane] = number.wrapping_add(add);
-    }
-    numbers
+    let rest = if shift + WIDTH > 32 { word(line + 1) << (32 - shift) } else { 0 };
+    (word(line) >> shift | rest) & u32::MAX >> (32 - WIDTH)
 }
 
-/// With the width and the row as constants, so are all shifts. That doubles the speed. Leaving
-/// out an addition of zero gains a quarter at the greater widths.
-fn unpack_rows<const WIDTH: usize, const ADD: bool>(lines: &[Line], add: u32, out: &mut [Room]) {
-    let planes = lines.as_chunks::<WIDTH>().0;
-    assert_eq!(planes.len(), out.len());
+/// The one unpack loop. With the width and the row as constants, so are all shifts. That doubles
+/// the speed. Leaving out an addition of zero gains a quarter at the greater widths.
+///
+/// The lanes must be the outer loop. As the inner one they are unrolled too, which takes twenty
+/// times as long to compile, and leaves some widths without vector instructions.
+fn unpack_plane<const WIDTH: usize, const ADD: bool>(lines: &[Line], add: u32, out: &mut Room) {
+    let lines: &[Line; WIDTH] = lines.as_array().expect("the width is the number of lines");
     macro_rules! unrolled {
         ($($row:literal)*) => {
-            vectorized_on(planes, out, #[inline(always)] move |planes, out| {
-                for (lines, out) in planes.iter().zip(out) {
-                    $(out[$row].write(unpack_row(lines, $row, if ADD { add } else { 0 }));)*
+            vectorized_on(lines, out, #[inline(always)] move |lines, out| {
+                let add = if ADD { add } else { 0 };
+                for lane in 0..LANES {
+                    $(out[$row * LANES + lane].write(number(lines, $row, lane).wrapping_add(add));)*
                 }
             })
         };
@@ -56,11 +54,14 @@ fn unpack_rows<const WIDTH: usize, const ADD: bool>(lines: &[Line], add: u32, ou
 #[inline]
 fn unpack_planes(lines: &[Line], width: usize, add: u32, out: &mut [Room]) {
     macro_rules! by_width {
-        ($($width:literal)*) => { [$([unpack_rows::<$width, false>, unpack_rows::<$width, true>]),*] };
+        ($($width:literal)*) => { [$([unpack_plane::<$width, false>, unpack_plane::<$width, true>]),*] };
     }
-    type Unpack = fn(&[Line], u32, &mut [Room]);
+    type Unpack = fn(&[Line], u32, &mut Room);
     static BY_WIDTH: [[Unpack; 2]; 32] = by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
-    BY_WIDTH[width - 1][usize::from(add != 0)](lines, add, out);
+    let unpack = BY_WIDTH[width - 1][usize::from(add != 0)];
+    for (plane, out) in out.iter_mut().enumerate() {
+        unpack(&lines[plane * width..][..width], add, out);
+    }
 }
 
 /// Appends `count` tiles of 32-bit values, each of `width` lines, 1 to 32.
@@ -89,15 +90,15 @@ pub(super) struct Plane(Room);
 impl Plane {
     #[inline]
     pub(super) fn new() -> Self {
-        Self([MaybeUninit::uninit(); 32])
+        Self([MaybeUninit::uninit(); TILE])
     }
 
     /// The numbers in 1 to 32 lines, each plus `add`.
     pub(super) fn unpack(&mut self, lines: &[u8], add: u32) -> &[u32] {
         let lines = lines.as_chunks().0;
         unpack_planes(lines, lines.len(), add, std::slice::from_mut(&mut self.0));
-        // SAFETY: `unpack_planes` has written all 32 rows.
-        unsafe { self.0.assume_init_ref() }.as_flattened()
+        // SAFETY: `unpack_planes` has filled the room.
+        unsafe { self.0.assume_init_ref() }
     }
 }
 
@@ -109,7 +110,7 @@ pub(super) fn unpack<T: Word>(tile: &[u8], reference: T, stride: T, out: &mut [T
         return out.fill(reference);
     }
     if T::BITS == 32 && stride == T::ONE {
-        // SAFETY: `T` is `u32`, so the two arrays have one layout, and only whole rows are written.
+        // SAFETY: `T` is `u32`, so the two arrays have one layout, and only numbers are written.
         let room = unsafe { &mut *std::ptr::from_mut(out).cast::<[Room; 1]>() };
         return unpack_planes(lines, lines.len(), reference.widen() as u32, room);
     }

@@ -57,12 +57,19 @@ impl Patches {
         let bytes = first / 8..(records.end * record_bits).div_ceil(8);
         let bytes = self.records.read(segment, bytes)?;
         let (bytes, reference) = (&*bytes, T::truncate(self.reference));
-        for record in 0..records.len() {
-            let bit = first % 8 + record * record_bits;
+        let value = |number| reference.wrapping_add(stride.wrapping_mul(number));
+        let bits = (0..records.len()).map(|record| first % 8 + record * record_bits);
+        if let (Some(out), ..=32) = (out.as_mut_array::<TILE>(), record_bits) {
+            // One load has the whole record, and every slot is wanted.
+            for record in bits.map(|bit| horizontal::get::<u32>(bytes, bit, record_bits)) {
+                out[record as usize % TILE] = value(T::truncate((record >> SLOT_BITS).into()));
+            }
+            return Ok(());
+        }
+        for bit in bits {
             let slot: u16 = horizontal::get(bytes, bit, SLOT_BITS);
             if let Some(position) = rows.position(slot.into()) {
-                let number = horizontal::get(bytes, bit + SLOT_BITS, self.width);
-                out[position] = reference.wrapping_add(stride.wrapping_mul(number));
+                out[position] = value(horizontal::get(bytes, bit + SLOT_BITS, self.width));
             }
         }
         Ok(())
