@@ -1,6 +1,6 @@
-//! Refuses statements whose syntax tree would overflow the stack.
+//! Refuses statements whose syntax tree or plan would overflow the stack.
 //!
-//! The parser limits parentheses. But `a + b + c` and `UNION` make a level of the tree for each
+//! The parser limits parentheses. But `a + b + c`, joins and `UNION` make a level of a tree for each
 //! term too, and even dropping a tree is recursive, so they are counted before there is one.
 
 use anyhow::{Result, ensure};
@@ -10,6 +10,8 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 const MAX_TOKENS: usize = 10_000;
 const MAX_SET_OPERATIONS: usize = 1_000;
+const MAX_QUERIES: usize = 1_000;
+const MAX_JOINS: usize = 256;
 
 /// What has been seen so far within one pair of brackets or one `CASE`, or outside all.
 #[derive(Default)]
@@ -20,27 +22,70 @@ struct Level {
     inner: usize,
     /// The greatest depth of any item.
     depth: usize,
+    /// Whether a comma joins tables here.
+    is_from: bool,
+}
+
+#[derive(Default)]
+struct Statement {
+    level: Level,
+    outer: Vec<Level>,
+    previous: Option<Keyword>,
+    set_operations: usize,
+    queries: usize,
+    joins: usize,
 }
 
 pub(super) fn check(text: &str) -> Result<()> {
-    use Keyword::{CASE, END, EXCEPT, INTERSECT, MINUS, UNION, WHEN};
     // The parser has the better message for text that cannot be split.
     let Ok(tokens) = Tokenizer::new(&GenericDialect, text).tokenize() else { return Ok(()) };
-    let (mut level, mut outer, mut set_operations) = (Level::default(), Vec::new(), 0);
+    let mut statement = Statement::default();
     for token in tokens {
-        let keyword = if let Token::Word(word) = &token { Some(word.keyword) } else { None };
+        match token {
+            Token::Whitespace(_) => {}
+            Token::SemiColon => statement = Statement::default(),
+            token => {
+                let keyword =
+                    if let Token::Word(word) = &token { Some(word.keyword) } else { None };
+                statement.count_tables(&token, keyword)?;
+                statement.count_tokens(&token, keyword)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Statement {
+    fn count_tables(&mut self, token: &Token, keyword: Option<Keyword>) -> Result<()> {
+        use Keyword::{DISTINCT, FROM, GROUP, JOIN, ORDER, SELECT, WHERE, WINDOW};
         match (token, keyword) {
-            (Token::Whitespace(_), _) => {}
-            (Token::SemiColon, _) => (level, set_operations) = (Level::default(), 0),
+            (_, Some(FROM)) if self.previous != Some(DISTINCT) => self.level.is_from = true,
+            (_, Some(WHERE | GROUP | ORDER | WINDOW)) => self.level.is_from = false,
+            (_, Some(SELECT)) => (self.level.is_from, self.queries) = (false, self.queries + 1),
+            (Token::Comma, _) => self.joins += usize::from(self.level.is_from),
+            (_, Some(JOIN)) => self.joins += 1,
+            _ => {}
+        }
+        self.previous = keyword;
+        ensure!(self.queries <= MAX_QUERIES, "a statement has more than {MAX_QUERIES} of SELECT");
+        ensure!(self.joins <= MAX_JOINS, "a statement has more than {MAX_JOINS} joins");
+        Ok(())
+    }
+
+    fn count_tokens(&mut self, token: &Token, keyword: Option<Keyword>) -> Result<()> {
+        use Keyword::{CASE, END, EXCEPT, INTERSECT, MINUS, UNION, WHEN};
+        let level = &mut self.level;
+        match (token, keyword) {
             (Token::Comma, _) | (_, Some(WHEN)) => (level.tokens, level.inner) = (0, 0),
             (_, Some(UNION | INTERSECT | EXCEPT | MINUS)) => {
-                (level.tokens, level.inner, set_operations) = (0, 0, set_operations + 1);
+                (level.tokens, level.inner, level.is_from) = (0, 0, false);
+                self.set_operations += 1;
             }
             (Token::LParen | Token::LBracket, _) | (_, Some(CASE)) => {
-                outer.push(std::mem::take(&mut level));
+                self.outer.push(std::mem::take(level));
             }
             (Token::RParen | Token::RBracket, _) | (_, Some(END)) => {
-                let closed = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
+                let closed = std::mem::replace(level, self.outer.pop().unwrap_or_default());
                 (level.tokens, level.inner) = (level.tokens + 1, level.inner.max(closed.depth));
             }
             _ => level.tokens += 1,
@@ -51,9 +96,9 @@ pub(super) fn check(text: &str) -> Result<()> {
             "an expression has more than {MAX_TOKENS} words and signs in a row; use IN, or a table"
         );
         ensure!(
-            set_operations <= MAX_SET_OPERATIONS,
+            self.set_operations <= MAX_SET_OPERATIONS,
             "a statement has more than {MAX_SET_OPERATIONS} of UNION, INTERSECT and EXCEPT"
         );
+        Ok(())
     }
-    Ok(())
 }

@@ -46,12 +46,21 @@ fn chains_that_would_overflow_the_stack_are_refused() {
         (format!("SELECT 1{} oops oops", "+1".repeat(200_000)), "10000 words"),
         (format!("SELECT {nested}"), "10000 words"),
         (format!("SELECT 1{}", "+CASE WHEN true THEN f(1, 2) END".repeat(20_000)), "10000 words"),
-        (format!("SELECT 1, 2{}", " UNION SELECT 1, 2".repeat(50_000)), "1000 of UNION"),
+        (format!("VALUES (1, 2){}", " UNION VALUES (1, 2)".repeat(50_000)), "1000 of UNION"),
+        (
+            format!("WITH a AS (SELECT 1){}", ", a AS (SELECT * FROM a)".repeat(5000)),
+            "1000 of SELECT",
+        ),
+        (format!("SELECT 1 FROM a{}", ", a".repeat(5000)), "256 joins"),
+        (format!("SELECT 1 FROM a{}", " JOIN a USING (b, c), a".repeat(2000)), "256 joins"),
     ] {
         let (code, message) = run(query);
         assert!(code == Some(1) && message.contains(limit), "{code:?}: {message}");
     }
     assert_eq!(run(format!("SELECT 1{} AS n", "+1".repeat(499))), (Some(0), "500\n".into()));
+    let keys = ", n".repeat(300);
+    let sorted = format!("SELECT n IS DISTINCT FROM 1 FROM (SELECT 2 AS n) ORDER BY n{keys}");
+    assert_eq!(run(sorted), (Some(0), "true\n".into()));
     let list = format!("SELECT 7 IN (0{}) AS n", ", 7".repeat(11_000));
     assert_eq!(run(list), (Some(0), "true\n".into()));
 }
