@@ -11,7 +11,6 @@ use datafusion::datasource::file_format::file_compression_type::FileCompressionT
 use datafusion::datasource::file_format::write::get_writer_schema;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileSinkConfig, FileSource};
 use datafusion::datasource::sink::DataSinkExec;
-
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
@@ -26,7 +25,7 @@ use crate::plan::FletchScan;
 use crate::schema::load_schemas;
 use crate::sink::{FletchSink, Target};
 use crate::source::FletchSource;
-use crate::statistics::file_statistics;
+use crate::statistics::{file_statistics, sized_by_projection};
 use crate::{bounds, merge_schemas};
 
 /// The [`FileFormat`] of `.fletch` files.
@@ -104,7 +103,7 @@ impl FileFormat for FletchFormat {
         };
         let cache = state.runtime_env().cache_manager.get_file_metadata_cache();
         let source = Arc::new(source.clone().with_metadata_cache(cache));
-        Ok(FletchScan::exec(bounds::hide(config).with_source(source).build()))
+        Ok(FletchScan::exec(bounds::hide(sized_by_projection(config)).with_source(source).build()))
     }
 
     async fn create_writer_physical_plan(

@@ -7,6 +7,7 @@ use datafusion::arrow::compute::{SortOptions, sort_to_indices};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
+use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder};
 use datafusion::error::Result;
 use fletch_codec::Footer;
 
@@ -39,6 +40,21 @@ pub(crate) fn file_statistics(metadata: &Metadata, table: &Schema) -> Result<Sta
         total_byte_size: Precision::Inexact(sizes.sum()),
         column_statistics,
     })
+}
+
+/// Counts only the bytes of the columns that a scan reads. If any is a string, DataFusion would
+/// count the whole table's, and so might build a join on its larger side.
+pub(crate) fn sized_by_projection(config: FileScanConfig) -> FileScanConfig {
+    let Some(projection) = config.file_source().projection() else { return config };
+    let mut statistics = config.statistics();
+    let sizes = projection
+        .column_indices()
+        .into_iter()
+        .map(|index| statistics.column_statistics.get(index)?.byte_size.get_value().copied());
+    if let Some(bytes) = sizes.sum() {
+        statistics.total_byte_size = Precision::Inexact(bytes);
+    }
+    FileScanConfigBuilder::from(config).with_statistics(statistics).build()
 }
 
 /// The bits that a row of a string column takes in its files. Such a column has about as many common

@@ -135,3 +135,21 @@ async fn a_join_builds_on_the_side_that_a_filter_leaves_smaller() {
         assert!(first.contains(&format!("{builder}.fletch")), "{plan}");
     }
 }
+
+#[tokio::test]
+async fn columns_that_a_join_does_not_read_do_not_count() {
+    let names = |rows| {
+        Arc::new(StringArray::from_iter_values((0..rows).map(|n| n.to_string()))) as ArrayRef
+    };
+    let unread: ArrayRef = Arc::new(Int64Array::from_iter_values(0..1000));
+    let columns = (0..50).map(|n| (format!("c{n}"), unread.clone()));
+    let wide = RecordBatch::try_from_iter(columns.chain([("k".into(), names(1000))])).unwrap();
+    let dir = TempDir::new().unwrap();
+    let ctx = on_files(&dir, &[("wide", &wide), ("long", &table([("k", names(4000))]))]).await;
+    for (columns, builder) in [("k", "wide"), ("*", "long")] {
+        let query = format!("SELECT {columns} FROM long JOIN wide USING (k)");
+        let plan = displayable(plan(&ctx, &query).await.as_ref()).indent(false).to_string();
+        let first = plan.lines().find(|line| line.contains("DataSourceExec")).unwrap();
+        assert!(first.contains(&format!("{builder}.fletch")), "{plan}");
+    }
+}
