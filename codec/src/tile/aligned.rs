@@ -33,16 +33,19 @@ fn number<const WIDTH: usize>(lines: &[Line; WIDTH], row: usize, lane: usize) ->
 /// The one unpack loop. With the width and the row as constants, so are all shifts. That doubles
 /// the speed. Leaving out an addition of zero gains a quarter at the greater widths.
 ///
-/// The lanes must be the outer loop. As the inner one they are unrolled too, which takes twenty
+/// The loop over lanes must enclose the rows. Within a row it is unrolled too, which takes twenty
 /// times as long to compile, and leaves some widths without vector instructions.
-fn unpack_plane<const WIDTH: usize, const ADD: bool>(lines: &[Line], add: u32, out: &mut Room) {
-    let lines: &[Line; WIDTH] = lines.as_array().expect("the width is the number of lines");
+fn unpack_width<const WIDTH: usize, const ADD: bool>(lines: &[Line], add: u32, out: &mut [Room]) {
+    let planes = lines.as_chunks::<WIDTH>().0;
+    assert_eq!(planes.len(), out.len());
     macro_rules! unrolled {
         ($($row:literal)*) => {
-            vectorized_on(lines, out, #[inline(always)] move |lines, out| {
+            vectorized_on(planes, out, #[inline(always)] move |planes, out| {
                 let add = if ADD { add } else { 0 };
-                for lane in 0..LANES {
-                    $(out[$row * LANES + lane].write(number(lines, $row, lane).wrapping_add(add));)*
+                for (lines, out) in planes.iter().zip(out) {
+                    for lane in 0..LANES {
+                        $(out[$row * LANES + lane].write(number(lines, $row, lane).wrapping_add(add));)*
+                    }
                 }
             })
         };
@@ -54,14 +57,11 @@ fn unpack_plane<const WIDTH: usize, const ADD: bool>(lines: &[Line], add: u32, o
 #[inline]
 fn unpack_planes(lines: &[Line], width: usize, add: u32, out: &mut [Room]) {
     macro_rules! by_width {
-        ($($width:literal)*) => { [$([unpack_plane::<$width, false>, unpack_plane::<$width, true>]),*] };
+        ($($width:literal)*) => { [$([unpack_width::<$width, false>, unpack_width::<$width, true>]),*] };
     }
-    type Unpack = fn(&[Line], u32, &mut Room);
+    type Unpack = fn(&[Line], u32, &mut [Room]);
     static BY_WIDTH: [[Unpack; 2]; 32] = by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
-    let unpack = BY_WIDTH[width - 1][usize::from(add != 0)];
-    for (plane, out) in out.iter_mut().enumerate() {
-        unpack(&lines[plane * width..][..width], add, out);
-    }
+    BY_WIDTH[width - 1][usize::from(add != 0)](lines, add, out);
 }
 
 /// Appends `count` tiles of 32-bit values, each of `width` lines, 1 to 32.
