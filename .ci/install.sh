@@ -21,7 +21,7 @@ program/bin/fletch sql "SELECT sum(fare) FROM 'trips.fletch'" | grep -F 50.75
 echo '==> pip install from git'
 python3 -m venv venv
 MATURIN_PEP517_ARGS='--locked --profile dev --compression-method stored' \
-    venv/bin/pip install -q "fletch-codec @ git+file://$repo#subdirectory=python"
+    venv/bin/pip install -q "git+file://$repo#subdirectory=python"
 venv/bin/fletch verify trips.fletch
 venv/bin/python -c '
 import fletch, os
