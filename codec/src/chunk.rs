@@ -9,15 +9,23 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use bytes::Bytes;
 
+use crate::column::ints::Ints;
+use crate::column::leaf::Leaf;
+use crate::column::mask::Mask;
 use crate::column::node::{Body, Node, OpenTable, Parser};
 use crate::column::table::Role;
+use crate::column::types::{Number, word_table_type};
+use crate::column::values::{Map, Values};
 use crate::decode::{Part, decode};
+use crate::error::ensure;
+use crate::limits::row_weight;
 use crate::rows::Rows;
-use crate::segment::{Header, Segment};
+use crate::segment::{Header, Segment, tiny};
+use crate::tile::Sign;
 use crate::{Error, Result};
 
 /// The names that an error about a column carries.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Origin {
     pub(crate) file: Arc<str>,
     pub(crate) column: String,
@@ -39,30 +47,89 @@ pub struct Chunk(Arc<Opened>);
 #[derive(Debug)]
 struct Opened {
     origin: Arc<Origin>,
-    offset: u64,
+    place: Range<u64>,
+    /// Expanded, if the chunk is tiny.
     segment: Segment,
+    is_tiny: bool,
+    base: Option<Chunk>,
     data_type: DataType,
     node: Node,
     decoded_bytes: u64,
 }
 
 impl Chunk {
+    /// `base` is the chunk that it refers to, from [`open_base`](Self::open_base).
     pub(crate) fn open(
         origin: Arc<Origin>,
-        offset: u64,
-        segment: Segment,
+        (place, stored): (Range<u64>, Segment),
         data_type: &DataType,
         role: Role,
         open_table: &mut OpenTable,
+        base: Option<Self>,
     ) -> Result<Self> {
+        let expanded = tiny::expand(&stored)?;
+        let is_tiny = expanded.is_some();
+        let segment = expanded.unwrap_or(stored);
         let (node, decoded_bytes) = Header::parse(&segment, |header, rows| {
             let mut open_table =
                 |number, data_type: &DataType, role| open_table(number, data_type, role);
-            let mut parser = Parser::new(header, role, &mut open_table);
-            Ok((parser.node(data_type, rows)?, parser.decoded_bytes()))
+            let mut parser = Parser::new(header, role, &mut open_table, base.clone());
+            parser.charge(if is_tiny { segment.len() as u64 } else { 0 })?;
+            let node = parser.node(data_type, rows)?;
+            ensure!(parser.base.is_none(), "the footer names a column that a chunk does not use");
+            Ok((node, parser.decoded_bytes()))
         })?;
         let data_type = data_type.clone();
-        Ok(Self(Arc::new(Opened { origin, offset, segment, data_type, node, decoded_bytes })))
+        Ok(Self(Arc::new(Opened {
+            origin,
+            place,
+            segment,
+            is_tiny,
+            base,
+            data_type,
+            node,
+            decoded_bytes,
+        })))
+    }
+
+    /// Opens the chunk that another refers to, as the unsigned integers that it stores.
+    pub(crate) fn open_base(
+        origin: Arc<Origin>,
+        (place, stored): (Range<u64>, Segment),
+        data_type: &DataType,
+    ) -> Result<Self> {
+        let expanded = tiny::expand(&stored)?;
+        let is_tiny = expanded.is_some();
+        let Leaf { segment, validity, ints, .. } =
+            Leaf::open(expanded.unwrap_or(stored), data_type)?
+                .ok_or_else(|| Error::corrupt("another column refers to integers that it lacks"))?;
+        let (data_type, body) = as_unsigned(ints);
+        let node = Node { len: validity.len, validity: Mask::all(validity.len), body };
+        let decoded_bytes = node.len as u64 * row_weight(&data_type);
+        Ok(Self(Arc::new(Opened {
+            origin,
+            place,
+            segment,
+            is_tiny,
+            base: None,
+            data_type,
+            node,
+            decoded_bytes,
+        })))
+    }
+
+    /// One without rows or bytes.
+    pub(crate) fn empty() -> Self {
+        Self(Arc::new(Opened {
+            origin: Arc::default(),
+            place: 0..0,
+            segment: Segment::Resident(Bytes::new()),
+            is_tiny: false,
+            base: None,
+            data_type: DataType::Null,
+            node: Node { len: 0, validity: Mask::all(0), body: Body::Null },
+            decoded_bytes: 0,
+        }))
     }
 
     /// The number of rows.
@@ -124,11 +191,13 @@ impl Chunk {
 
     /// The same rows and nulls. `body` must be one that `data_type` calls for.
     pub(crate) fn retyped(&self, data_type: DataType, body: Body) -> Self {
-        let Opened { origin, offset, node, decoded_bytes, .. } = &*self.0;
+        let Opened { origin, place, segment, is_tiny, base, node, decoded_bytes, .. } = &*self.0;
         Self(Arc::new(Opened {
             origin: origin.clone(),
-            offset: *offset,
-            segment: Segment::Resident(self.bytes().clone()),
+            place: place.clone(),
+            segment: segment.clone(),
+            is_tiny: *is_tiny,
+            base: base.clone(),
             data_type,
             node: Node { len: node.len, validity: node.validity.clone(), body },
             decoded_bytes: *decoded_bytes,
@@ -144,7 +213,34 @@ impl Chunk {
     /// Where its segment stands in the file or compressed column.
     #[doc(hidden)]
     pub fn place(&self) -> Range<u64> {
-        self.0.offset..self.0.offset + self.0.segment.len() as u64
+        self.0.place.clone()
+    }
+
+    /// Whether its [`bytes`](Self::bytes) were expanded from those at its [`place`](Self::place).
+    #[doc(hidden)]
+    pub fn is_tiny(&self) -> bool {
+        self.0.is_tiny
+    }
+
+    /// The chunk of another column that it refers to, as unsigned integers.
+    #[doc(hidden)]
+    pub fn base(&self) -> Option<&Self> {
+        self.0.base.as_ref()
+    }
+
+    /// The name of its column.
+    #[doc(hidden)]
+    pub fn column_name(&self) -> &str {
+        &self.0.origin.column
+    }
+
+    /// The integers of a chunk that another refers to.
+    #[doc(hidden)]
+    pub fn base_ints(&self) -> &Ints {
+        match &self.node().body {
+            Body::Fixed(limbs) => &limbs[0].ints,
+            _ => unreachable!("a base is opened as integers"),
+        }
     }
 
     /// Its segment, to which the areas of its header refer.
@@ -205,6 +301,13 @@ impl Chunk {
     pub(crate) fn read(&self, rows: Rows) -> Result<ArrayData> {
         decode(self.data_type(), &[self.part(rows)])
     }
+}
+
+/// The type and the body of a node that holds just these integers.
+pub(crate) fn as_unsigned(ints: Ints) -> (DataType, Body) {
+    let size = ints.stream.size;
+    let data_type = word_table_type(size, Number::Integer(Sign::Unsigned));
+    (data_type, Body::Fixed(vec![Values { size, ints, map: Map::None, patches: None }]))
 }
 
 /// The `len` rows from `offset`, if they are among `rows` rows.

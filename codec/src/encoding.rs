@@ -79,6 +79,15 @@ encodings! {
     OnPair = "onpair",
     /// Zstandard, in blocks. Fits all but booleans. It is the one that a GPU cannot decode.
     Zstd = "zstd",
+    /// Common values in fewer bits than rare ones. Fits all but booleans.
+    Tiers = "tiers",
+    /// A cycle, or lists that slide along one sequence, stored once. Fits fixed-width types of up to
+    /// 64 bits.
+    Repeats = "repeats",
+    /// Numbers in a fixed text, such as counters, times and UUIDs. Fits strings and binary.
+    Template = "template",
+    /// How much of the row before each row begins with, and the rest. Fits strings and binary.
+    Prefixes = "prefixes",
 }
 
 impl Encoding {

@@ -10,20 +10,22 @@
 
 pub use crate::column::alp::Alp;
 pub use crate::column::alp_rd::AlpRd;
+pub use crate::column::guess::{Guess, Rule};
 pub use crate::column::ints::{Ints, Spread};
 pub use crate::column::lengths::Lengths;
 pub use crate::column::mask::{Gaps, Listed, Mask, MaskForm};
 pub use crate::column::node::{Body, Node};
 pub use crate::column::quantized::{Quantized, Quantizer};
-pub use crate::column::strings::{Strings, StringsForm};
+pub use crate::column::strings::{Head, Strings, StringsForm};
 pub use crate::column::table::Table;
+pub use crate::column::template::{Digits, Field, Spelling, Template};
 pub use crate::column::values::{Map, Values};
 pub use crate::encode::suggest_scheme;
 pub use crate::file::{ChunkSummary, Delegate, ROW_GROUP_ROWS, column_ending, file_header};
 pub use crate::segment::{Area, Starts, seal};
 pub use crate::tile::{
-    Blocks, Codec, Options, Packed, Patches, Reference, Scope, Stream, StreamForm, TILE, Width,
-    Word, Zstd,
+    Blocks, Codec, Ladder, Options, Packed, Patches, Reference, Scope, Stream, StreamForm, TILE,
+    Tiers, Width, Word, Zstd,
 };
 
 use std::ops::Range;

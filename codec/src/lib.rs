@@ -46,6 +46,7 @@ mod error;
 mod error_bound;
 #[doc(hidden)]
 pub mod expr;
+mod feature;
 mod file;
 #[doc(hidden)]
 pub mod layout;

@@ -6,24 +6,17 @@ use arrow_schema::DataType;
 
 use crate::Chunk;
 use crate::arrays::children::has_validity;
+use crate::chunk::as_unsigned;
 use crate::column::mask::Mask;
 use crate::column::node::Body;
-use crate::column::values::{Map, Values};
+use crate::column::values::Values;
 
 #[doc(hidden)]
 impl Chunk {
     /// The codes of its [`dictionary`](Self::dictionary), as unsigned integers. They are not checked.
     pub fn as_codes(&self) -> Option<Self> {
-        let codes = self.codes()?;
-        let values =
-            Values { size: codes.size, ints: codes.ints.clone(), map: Map::None, patches: None };
-        let data_type = match codes.size {
-            1 => DataType::UInt8,
-            2 => DataType::UInt16,
-            4 => DataType::UInt32,
-            _ => DataType::UInt64,
-        };
-        Some(self.retyped(data_type, Body::Fixed(vec![values])))
+        let (data_type, body) = as_unsigned(self.codes()?.ints.clone());
+        Some(self.retyped(data_type, body))
     }
 
     /// The digits of a decimal as `Int64`, if they are stored in that.

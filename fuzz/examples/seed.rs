@@ -57,6 +57,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     for column in [numbers, text] {
         files.insert(("footer", write(&[("a", &column)], WriteOptions::default())?));
     }
+    // Some columns follow from others, and some strings have a template.
+    let keys = || (0..4000).map(|row| noise(row) % 300);
+    let base: ArrayRef = Arc::new(UInt64Array::from_iter_values(keys()));
+    let near: ArrayRef = Arc::new(UInt64Array::from_iter_values(keys().zip(0..).map(|(key, row)| key + noise(row) % 3)));
+    let label: ArrayRef = Arc::new(StringArray::from_iter_values(keys().map(|key| format!("n{}", key * 7 % 64))));
+    let times: ArrayRef = Arc::new(StringArray::from_iter_values((0..ROWS).map(|row| format!("{row}:{:03x}", noise(row) % 4096))));
+    for columns in [&[("a", &base), ("b", &near)][..], &[("a", &base), ("b", &label)], &[("a", &times)]] {
+        let file = write(columns, WriteOptions::default())?;
+        files.extend([("chunk", file.clone()), ("footer", file)]);
+    }
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus");
     for (number, (target, file)) in files.iter().enumerate() {
         fs::create_dir_all(corpus.join(target))?;

@@ -18,7 +18,7 @@
 
 namespace fletch {
 
-constexpr u32 VIEW_VERSION = 2;
+constexpr u32 VIEW_VERSION = 3;
 
 // A fixed-width column. The first four fields are for you to read.
 struct ColumnView {
@@ -30,7 +30,7 @@ struct ColumnView {
   const ValuesChunk* chunks;
   const MaskChunk* validity;  // Null if the column has no nulls.
   u32* status;
-  u64 flat;  // Every chunk is a bare stream of the full width, without delta.
+  u64 flat;  // Every chunk is a bare stream of the full width, without delta or tiers.
 };
 
 namespace detail {
@@ -73,7 +73,7 @@ FLETCH_FN void for_each_widened_step(const ValuesChunk& chunk, u32 tile, u32 len
 }  // namespace detail
 
 // The value at `row`, for one thread. It takes one or two word reads for the aligned schemes and a
-// short search for patches, but a walk through the tile for delta, runs and sparse rows.
+// short search for patches, but a walk through the tile for delta, tiers, runs and sparse rows.
 template <class T>
 FLETCH_FN T value(const ColumnView& view, u64 row) {
   if (!detail::accepts<T>(view, row < view.rows)) return 0;

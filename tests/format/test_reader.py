@@ -14,6 +14,7 @@ from reader import (
     Damaged,
     File,
     Unsupported,
+    heads,
     integers,
     lc,
     mask,
@@ -58,7 +59,7 @@ def test_schemas_and_values(folder, name):
     assert_holds(folder / f"{name}.fletch", expected(folder, name))
 
 
-@pytest.mark.parametrize("scheme", [*SCHEMES, "zstd", "lc:DIFFMS_4 BIT_4 RZE_1", None])
+@pytest.mark.parametrize("scheme", [*SCHEMES, "tiers", "zstd", "lc:DIFFMS_4 BIT_4 RZE_1", None])
 def test_integers_of_any_width_and_sign(tmp_path, scheme):
     rng = random.Random(scheme)
     columns = {}
@@ -96,6 +97,13 @@ def test_the_stored_files_have_every_form():
         "patched": ["alp", "alp-rd", "quantized"],
         "quantized": ["special"],
         "strings": strings.FORMS,
+        "tiers": [
+            f"{name} {has}"
+            for name in ("folded", "delta", "listed", "shift")
+            for has in (False, True)
+        ],
+        "digits": heads.DIGITS,
+        "chunk": ["tiny"],
         "decimal of": ["16 in 8", "16 in 16", "32 in 8", "32 in 16", "32 in 32"],
         "union": ["sparse", "dense"],
     }
@@ -187,7 +195,7 @@ def test_the_stored_files_have_every_kind_of_footer_record():
 
 
 def test_a_column_that_needs_a_feature_is_refused_by_name(folder):
-    file = File((folder / "trips.future.fletch").read_bytes())
+    file = File((folder / "trips.future.fletch").read_bytes(), unzstd=unzstd)
     table = expected(folder, "trips")
     assert [column.field.name for column in file.footer.columns] == table.column_names
     for column, array in zip(file.footer.columns, table.columns):

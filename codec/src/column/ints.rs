@@ -1,14 +1,16 @@
 //! An integer for each row: a stream, and how its values spread over the rows.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use super::guess::{DIFFERENCE, FUNCTION, Guess, GuessDraft, REPEAT};
 use super::mask::{Mask, MaskDraft, TileMask};
 use crate::error::ensure;
 use crate::rows::{Rows, TileRows};
 use crate::segment::{Builder, Header, Segment, Starts};
 use crate::simd::vectorized;
 use crate::tile::{NarrowTile, Scratch, Stream, StreamDraft, StreamForm, TILE, Word};
-use crate::{Error, Result};
+use crate::{Chunk, Error, Result};
 
 const DIRECT: u8 = 0;
 const RUNS: u8 = 1;
@@ -23,6 +25,8 @@ pub struct Ints {
     pub spread: Option<Spread>,
     /// The values.
     pub stream: Stream,
+    /// With this, the spread and the stream give only its corrections.
+    pub guess: Option<Arc<Guess>>,
 }
 
 /// Runs or sparse values: the stream holds one value for each row of a mask.
@@ -40,10 +44,26 @@ pub struct Spread {
 impl Ints {
     /// Parses integers of `size` bytes, for a node with this validity.
     pub(crate) fn parse(header: &mut Header, validity: &Mask, size: usize) -> Result<Self> {
-        let (fill, mask) = match header.get()? {
+        Self::parse_with_base(header, validity, size, &mut None)
+    }
+
+    /// The same for integers that may refer to another column's chunk, and then take it.
+    pub(super) fn parse_with_base(
+        header: &mut Header,
+        validity: &Mask,
+        size: usize,
+        base: &mut Option<Chunk>,
+    ) -> Result<Self> {
+        let mut spread = header.get()?;
+        let mut guess = None;
+        if let DIFFERENCE | FUNCTION | REPEAT = spread {
+            guess = Some(Arc::new(Guess::parse(header, spread, (validity.len, size), base)?));
+            spread = header.get()?;
+        }
+        let (fill, mask) = match spread {
             DIRECT => {
                 let stream = Stream::parse(header, validity.len, size)?;
-                return Ok(Self { spread: None, stream });
+                return Ok(Self { spread: None, stream, guess });
             }
             RUNS => (None, Mask::parse(header, validity.len)?),
             SPARSE => (Some(header.word(size)?), Mask::parse(header, validity.len)?),
@@ -54,6 +74,7 @@ impl Ints {
         Ok(Self {
             stream: Stream::parse(header, ranks.total, size)?,
             spread: Some(Spread { mask, ranks, fill }),
+            guess,
         })
     }
 
@@ -62,6 +83,13 @@ impl Ints {
             names.insert(if spread.fill.is_some() { "sparse" } else { "runs" }.into());
         }
         names.insert(self.stream.name());
+        self.guess.iter().for_each(|guess| guess.list_encodings(names));
+    }
+
+    /// The stream, if it holds each row's integer as it is.
+    #[inline]
+    pub fn bare_stream(&self) -> Option<&Stream> {
+        (self.spread.is_none() && self.guess.is_none()).then_some(&self.stream)
     }
 
     /// `None` unless the tile is just bit-packed.
@@ -71,8 +99,8 @@ impl Ints {
         segment: &'a Segment,
         tile: usize,
     ) -> Result<Option<NarrowTile<'a, T>>> {
-        match (&self.spread, &self.stream.form) {
-            (None, StreamForm::Packed(packed)) => packed.narrow_tile(segment, tile),
+        match self.bare_stream().map(|stream| &stream.form) {
+            Some(StreamForm::Packed(packed)) => packed.narrow_tile(segment, tile),
             _ => Ok(None),
         }
     }
@@ -85,9 +113,10 @@ impl Ints {
         out: &mut [T],
     ) -> Result<()> {
         match &self.spread {
-            None => self.stream.read_tile(segment, rows, out),
-            Some(spread) => spread.read_tile(&self.stream, segment, rows, out),
+            None => self.stream.read_tile(segment, rows, out)?,
+            Some(spread) => spread.read_tile(&self.stream, segment, rows, out)?,
         }
+        self.guess.as_ref().map_or(Ok(()), |guess| guess.apply(segment, rows, out))
     }
 
     /// Appends `rows` to `out`.
@@ -192,11 +221,16 @@ pub(crate) enum SpreadDraft<'a, T> {
 pub(crate) struct IntsDraft<'a, T: Word> {
     pub(crate) spread: SpreadDraft<'a, T>,
     pub(crate) stream: StreamDraft<'a, T>,
+    pub(crate) guess: Option<Box<GuessDraft<T>>>,
 }
 
 impl<'a, T: Word> IntsDraft<'a, T> {
     pub(crate) fn direct(stream: StreamDraft<'a, T>) -> Self {
-        Self { spread: SpreadDraft::Direct, stream }
+        Self::spread(SpreadDraft::Direct, stream)
+    }
+
+    pub(crate) fn spread(spread: SpreadDraft<'a, T>, stream: StreamDraft<'a, T>) -> Self {
+        Self { spread, stream, guess: None }
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -206,10 +240,11 @@ impl<'a, T: Word> IntsDraft<'a, T> {
             SpreadDraft::Sparse(_, mask) => size_of::<T>() + mask.size() + mask.ranks_size(),
             SpreadDraft::SparseOnNulls(_, validity) => size_of::<T>() + validity.ranks_size(),
         };
-        1 + spread + self.stream.size()
+        self.guess.as_ref().map_or(0, |guess| guess.size()) + 1 + spread + self.stream.size()
     }
 
     pub(crate) fn write(&self, out: &mut Builder) {
+        self.guess.iter().for_each(|guess| guess.write(out));
         match &self.spread {
             SpreadDraft::Direct => out.put(DIRECT),
             SpreadDraft::Runs(mask) => {

@@ -183,8 +183,7 @@ impl Gaps {
         ensure!(count <= len, "a mask lists more rows than there are");
         let starts = header.starts(len, count)?;
         let gaps = Stream::parse(header, count, 2)?;
-        let in_blocks = matches!(gaps.form, crate::tile::StreamForm::Blocks(_));
-        ensure!(!gaps.has_delta() && !in_blocks, "gaps cannot use delta or blocks");
+        ensure!(gaps.is_flat(), "gaps cannot use delta, blocks or tiers");
         Ok(Self { listed, starts, gaps })
     }
 

@@ -1,6 +1,7 @@
 //! The tree that a chunk's header describes. This is where bytes become a validated view.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, UnionMode};
@@ -15,8 +16,8 @@ use super::values::Values;
 use crate::arrays::children::has_validity;
 use crate::error::ensure;
 use crate::limits::{Budget, MAX_ROW_GROUP_BYTES, row_weight};
-use crate::segment::{Header, Starts};
-use crate::{Error, Result};
+use crate::segment::{Header, Position, Starts};
+use crate::{Chunk, Error, Result};
 
 /// The rows of one Arrow type within a chunk.
 #[derive(Debug, Clone)]
@@ -64,6 +65,10 @@ pub(crate) struct Parser<'a, 'h> {
     open_table: &'a mut OpenTable<'a>,
     own_bytes: u64,
     table_bytes: u64,
+    /// The chunk that this one refers to, until its integers have taken it.
+    pub(crate) base: Option<Chunk>,
+    /// Where the integers stand that [`ints`](Self::ints) parsed last.
+    pub(super) latest_ints: Range<Position>,
 }
 
 impl<'a, 'h> Parser<'a, 'h> {
@@ -71,8 +76,18 @@ impl<'a, 'h> Parser<'a, 'h> {
         header: &'a mut Header<'h>,
         role: Role,
         open_table: &'a mut OpenTable<'a>,
+        base: Option<Chunk>,
     ) -> Self {
-        Self { header, role, open_table, own_bytes: 0, table_bytes: 0 }
+        let latest_ints = header.position()..header.position();
+        Self { header, role, open_table, own_bytes: 0, table_bytes: 0, base, latest_ints }
+    }
+
+    /// Integers that stand for the values of a node's rows, and so may refer to the base.
+    pub(super) fn ints(&mut self, validity: &Mask, size: usize) -> Result<Ints> {
+        let start = self.header.position();
+        let ints = Ints::parse_with_base(self.header, validity, size, &mut self.base)?;
+        self.latest_ints = start..self.header.position();
+        Ok(ints)
     }
 
     /// What the nodes parsed so far decode to, with their tables.
@@ -126,7 +141,7 @@ impl<'a, 'h> Parser<'a, 'h> {
             }
             Dictionary(key, value) => {
                 let table = self.table(value, Role::Rows)?;
-                let keys = Ints::parse(self.header, validity, row_weight(key) as usize)?;
+                let keys = self.ints(validity, row_weight(key) as usize)?;
                 Body::Dictionary(Box::new(keys), table)
             }
             Union(fields, mode) => {

@@ -1,20 +1,24 @@
-//! Strings and binary: plain, by dictionary, or by OnPair.
+//! Strings and binary: plain, by dictionary, by OnPair, or as a head and the rest.
 
 use std::collections::BTreeSet;
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use arrow_data::{ArrayData, MAX_INLINE_VIEW_LEN};
 use arrow_schema::DataType;
 
 use super::dictionary::look_up;
-use super::ints::{Ints, IntsDraft};
+use super::ints::{Ints, IntsDraft, grow};
 use super::lengths::{Lengths, LengthsDraft};
 use super::mask::Mask;
 use super::node::Parser;
 use super::onpair::TOKEN;
+use super::prefixes;
 use super::table::{Role, Table};
+use super::template::{Template, TemplateDraft};
 use super::types::string_table_type;
 use crate::error::ensure;
+use crate::feature::Feature;
 use crate::rows::Rows;
 use crate::segment::{Builder, Segment, Starts, TableId};
 use crate::tile::{Stream, StreamDraft, StreamForm, TILE, tile_count};
@@ -23,6 +27,8 @@ use crate::{Error, Result};
 const PLAIN: u8 = 0;
 const DICTIONARY: u8 = 1;
 const ONPAIR: u8 = 2;
+const TEMPLATE: u8 = 3;
+const PREFIXES: u8 = 4;
 
 /// Some bytes for each row.
 #[derive(Debug, Clone)]
@@ -60,6 +66,22 @@ pub enum StringsForm {
         /// As `u16`, and without delta.
         codes: Box<Stream>,
     },
+    /// As a head that follows from integers, and then the rest.
+    Joined {
+        /// How each row begins.
+        head: Head,
+        /// Plain or by OnPair, and never text.
+        rest: Box<Strings>,
+    },
+}
+
+/// How [joined](StringsForm::Joined) strings begin.
+#[derive(Debug, Clone)]
+pub enum Head {
+    /// With numbers in a fixed text.
+    Template(Box<Template>),
+    /// With so many bytes, as `u8`, of the row before in the same tile.
+    Prefixes(Box<Ints>),
 }
 
 impl Strings {
@@ -70,7 +92,18 @@ impl Strings {
     ) -> Result<Self> {
         let total = parser.header.count()?;
         parser.charge(total as u64)?;
-        let (starts, form) = match parser.header.get()? {
+        let form = parser.header.get()?;
+        Self::parse_form(parser, validity, data_type, total, form)
+    }
+
+    fn parse_form(
+        parser: &mut Parser,
+        validity: &Mask,
+        data_type: &DataType,
+        total: usize,
+        form: u8,
+    ) -> Result<Self> {
+        let (starts, form) = match form {
             PLAIN => {
                 let lengths = Lengths::parse(parser.header, validity)?;
                 ensure!(lengths.starts.total == total, "strings and their lengths disagree");
@@ -84,7 +117,7 @@ impl Strings {
             DICTIONARY => {
                 let table = parser.table(&string_table_type(data_type), Role::Entries)?;
                 let starts = parser.header.starts(validity.len, total)?;
-                let codes = Ints::parse(parser.header, validity, 4)?;
+                let codes = parser.ints(validity, 4)?;
                 (starts, StringsForm::Dictionary { table, codes })
             }
             ONPAIR => {
@@ -95,6 +128,21 @@ impl Strings {
                 let codes = Box::new(Stream::parse(parser.header, lengths.starts.total, 2)?);
                 ensure!(!codes.has_delta(), "token codes cannot use delta");
                 (starts, StringsForm::OnPair { table, lengths, codes })
+            }
+            TEMPLATE | PREFIXES => {
+                let starts = parser.header.starts(validity.len, total)?;
+                let head = match form {
+                    TEMPLATE => Head::Template(Template::parse(parser.header, validity)?.into()),
+                    _ => Head::Prefixes(Ints::parse(parser.header, validity, 1)?.into()),
+                };
+                let left = parser.header.count()?;
+                let form = parser.header.get()?;
+                ensure!(
+                    left <= total && [PLAIN, ONPAIR].contains(&form),
+                    "strings have no such rest"
+                );
+                let rest = Box::new(Self::parse_form(parser, validity, data_type, left, form)?);
+                (starts, StringsForm::Joined { head, rest })
             }
             form => return Err(Error::corrupt(format_args!("no strings have form {form}"))),
         };
@@ -114,6 +162,18 @@ impl Strings {
             StringsForm::OnPair { lengths, codes, .. } => {
                 names.extend(["onpair".into(), codes.name()]);
                 lengths.ints.list_encodings(names);
+            }
+            StringsForm::Joined { head, rest } => {
+                match head {
+                    Head::Template(template) => template.list_encodings(names),
+                    Head::Prefixes(shared) => {
+                        names.insert("prefixes".into());
+                        shared.list_encodings(names);
+                    }
+                }
+                if rest.starts.total > 0 {
+                    rest.list_encodings(names);
+                }
             }
         }
     }
@@ -155,9 +215,18 @@ impl Strings {
                 let items = lengths.read(segment, rows)?;
                 table.tokens()?.decode(segment, codes, items, self.starts.total, out)
             }
+            StringsForm::Joined { head: Head::Template(template), rest } => {
+                template.read(rest, segment, rows, self.starts.total, out)
+            }
+            StringsForm::Joined { head: Head::Prefixes(shared), rest } => {
+                prefixes::read(shared, rest, segment, rows, self.starts.total, out)
+            }
         }
     }
 }
+
+/// An entry of up to so many bytes is copied as so many, which takes no call. The next overwrites the excess.
+const COPIED: usize = 32;
 
 /// Appends the entries, which are views, that `codes` stand for, and returns their offsets.
 fn copy_entries(
@@ -167,27 +236,36 @@ fn copy_entries(
     out: &mut Vec<u8>,
 ) -> Result<Vec<u32>> {
     let views = entries.buffer::<u128>(0);
-    let total: u64 = look_up(views, codes)?.map(|view| u64::from(view as u32)).sum();
-    ensure!(total <= limit as u64, "strings are longer than their chunk says");
-    out.try_reserve(total as usize + size_of::<u128>())?;
-    let start = out.len();
     let mut offsets = Vec::new();
     offsets.try_reserve_exact(codes.len() + 1)?;
     offsets.push(0);
-    for view in look_up(views, codes)? {
-        let len = view as u32;
-        let end = out.len() + view as u32 as usize;
-        if len <= MAX_INLINE_VIEW_LEN {
-            // A copy of fixed size is one store, and no call.
-            out.extend_from_slice(&(view >> 32).to_le_bytes());
-            out.truncate(end);
-        } else {
-            let view = arrow_data::ByteView::from(view);
-            let buffer = &entries.buffers()[1 + view.buffer_index as usize];
-            out.extend_from_slice(&buffer[view.offset as usize..][..len as usize]);
+    let mut total = 0;
+    offsets.extend(look_up(views, codes)?.map(|view| {
+        total += u64::from(view as u32);
+        total as u32
+    }));
+    ensure!(total <= limit as u64, "strings are longer than their chunk says");
+    let start = out.len();
+    out.try_reserve(total as usize + COPIED)?;
+    let bytes = grow(out, total as usize + COPIED);
+    // A table is one part, and so has no more than one buffer.
+    let long = entries.buffers().get(1).map_or(&[][..], |buffer| buffer);
+    let inlined: &[u8] = bytemuck::cast_slice(views);
+    for (&code, ends) in codes.iter().zip(offsets.windows(2)) {
+        let at = ends[0] as usize;
+        let len = (ends[1] - ends[0]) as usize;
+        // Lengths are mixed unpredictably, so the source is chosen without a branch.
+        let (source, from) = select_unpredictable(
+            len <= MAX_INLINE_VIEW_LEN as usize,
+            (inlined, 16 * code as usize + 4),
+            (long, (views[code as usize] >> 96) as usize),
+        );
+        match source.get(from..from + COPIED).filter(|_| len <= COPIED) {
+            Some(excess) => bytes[at..at + COPIED].copy_from_slice(excess),
+            None => bytes[at..at + len].copy_from_slice(&source[from..from + len]),
         }
-        offsets.push((end - start) as u32);
     }
+    out.truncate(start + total as usize);
     Ok(offsets)
 }
 
@@ -198,6 +276,9 @@ pub(crate) enum StringsDraft<'a> {
     Plain(LengthsDraft<'a>, Option<StreamDraft<'a, u8>>),
     Dictionary(IntsDraft<'a, u32>),
     OnPair(LengthsDraft<'a>, StreamDraft<'a, u16>),
+    /// The rest must be written after this and the next.
+    Template(TemplateDraft<'a>),
+    Prefixes(IntsDraft<'a, u8>),
 }
 
 pub(crate) fn total_len(rows: &[&[u8]]) -> usize {
@@ -213,10 +294,12 @@ impl StringsDraft<'_> {
             Self::Plain(lengths, Some(bytes)) => lengths.size() + bytes.size(),
             Self::Dictionary(codes) => table_and_starts + codes.size(),
             Self::OnPair(lengths, codes) => table_and_starts + lengths.size() + codes.size(),
+            Self::Template(template) => table_and_starts + template.size(),
+            Self::Prefixes(shared) => table_and_starts + shared.size(),
         }
     }
 
-    /// `table` must be given unless the strings are plain.
+    /// `table` must be given for a dictionary and for OnPair.
     pub(crate) fn write(&self, rows: &[&[u8]], table: Option<&TableId>, out: &mut Builder) {
         let by_tile: Vec<usize> = rows.chunks(TILE).map(total_len).collect();
         let total = by_tile.iter().sum();
@@ -244,6 +327,18 @@ impl StringsDraft<'_> {
                 out.starts(by_tile);
                 lengths.write(out);
                 codes.write(out);
+            }
+            Self::Template(template) => {
+                out.uses(Feature::Templates);
+                out.put(TEMPLATE);
+                out.starts(by_tile);
+                template.write(out);
+            }
+            Self::Prefixes(shared) => {
+                out.uses(Feature::Prefixes);
+                out.put(PREFIXES);
+                out.starts(by_tile);
+                shared.write(out);
             }
         }
     }

@@ -11,6 +11,7 @@ use super::dictionary::check_codes;
 use super::mask::MaskForm;
 use super::onpair::{MAX_TOKENS, Tokens};
 use crate::error::ensure;
+use crate::feature::Features;
 use crate::rows::Rows;
 use crate::segment::{Builder, TableId};
 use crate::tile::TILE;
@@ -43,13 +44,22 @@ impl Table {
         let no_nulls = matches!(chunk.node().validity.form, MaskForm::All);
         ensure!(role == Role::Rows || no_nulls, "a table has nulls");
         ensure!(role != Role::Tokens || chunk.len() <= MAX_TOKENS, "there are too many tokens");
-        Ok(Self {
+        Ok(Self::unchecked(chunk, role))
+    }
+
+    /// Stands in for a table of a chunk that is wanted only for its codes.
+    pub(super) fn unread() -> Self {
+        Self::unchecked(Chunk::empty(), Role::Rows)
+    }
+
+    fn unchecked(chunk: Chunk, role: Role) -> Self {
+        Self {
             chunk,
             role,
             decoded: OnceLock::new(),
             tokens: OnceLock::new(),
             lookups: AtomicUsize::new(0),
-        })
+        }
     }
 
     /// The table's rows.
@@ -102,7 +112,10 @@ pub(crate) fn renumber(codes: &mut [u32]) -> Vec<u32> {
     used
 }
 
-fn get_or_try_init<T>(cell: &OnceLock<T>, init: impl FnOnce() -> Result<T>) -> Result<&T> {
+pub(super) fn get_or_try_init<T>(
+    cell: &OnceLock<T>,
+    init: impl FnOnce() -> Result<T>,
+) -> Result<&T> {
     match cell.get() {
         Some(value) => Ok(value),
         None => init().map(|value| cell.get_or_init(|| value)),
@@ -115,6 +128,8 @@ pub(crate) struct Tables {
     count: u32,
     /// The segments that are not yet in the file.
     pub(crate) fresh: Vec<(TableId, Vec<u8>)>,
+    /// Those that any of the tables uses.
+    pub(crate) features: Features,
 }
 
 impl Tables {
@@ -130,6 +145,7 @@ impl Tables {
     }
 
     pub(crate) fn fill(&mut self, number: u32, table: Builder, rows: usize) -> TableId {
+        self.features.extend(&table.features);
         let (segment, needs) = table.finish(rows);
         let id = TableId { number, needs };
         self.fresh.push((id.clone(), segment));

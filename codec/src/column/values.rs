@@ -78,7 +78,7 @@ impl Values {
             map => return Err(Error::corrupt(format_args!("the type has no map {map}"))),
         };
         let int_size = if let Map::Dictionary(_) = map { 4 } else { size };
-        let ints = Ints::parse(parser.header, validity, int_size)?;
+        let ints = parser.ints(validity, int_size)?;
         let patches = match map {
             Map::Alp(_) | Map::AlpRd(_) | Map::Quantized(_) => {
                 Patches::parse(parser.header, validity.len, size)?

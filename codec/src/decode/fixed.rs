@@ -34,8 +34,8 @@ pub(super) fn decode(data_type: &DataType, parts: &[Part]) -> Result<Buffer> {
 
 #[inline]
 pub(crate) fn append<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
-    let rest = match (&values.map, &values.ints.spread) {
-        (Map::None, None) => values.ints.stream.append_tiles(part.segment, part.rows, out)?,
+    let rest = match (&values.map, values.ints.bare_stream()) {
+        (Map::None, Some(stream)) => stream.append_tiles(part.segment, part.rows, out)?,
         _ => part.rows,
     };
     for rows in rest.by_tile() {

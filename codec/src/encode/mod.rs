@@ -14,6 +14,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, Field};
+use bytes::Bytes;
 
 use dictionary::Entries;
 pub(crate) use fixed::stream_bytes;
@@ -22,12 +23,14 @@ use lossy::Lossy;
 
 use crate::arrays::children::{child_fields, has_validity};
 use crate::arrays::flat::for_each_string;
+use crate::column::guess::MAX_GUESSED;
 use crate::column::mask::MaskDraft;
 use crate::column::quantized::Quantizer;
 use crate::column::table::Tables;
 use crate::column::types::is_bytes;
+use crate::feature::{Feature, Features};
 use crate::layout::Delegate;
-use crate::segment::{Builder, TableId};
+use crate::segment::{Builder, TableId, tiny};
 use crate::select::ints::Habit;
 use crate::select::{Wish, mask, strings, values};
 use crate::{Encoding, Error, ErrorBound, Profile, Result};
@@ -43,15 +46,33 @@ pub(crate) struct ColumnEncoder {
 
 /// A chunk's segment, and what goes with it.
 pub(crate) struct Encoded {
-    pub(crate) chunk: Vec<u8>,
+    pub(crate) chunk: Bytes,
+    /// The column that it refers to.
+    pub(crate) base: Option<usize>,
     /// The numbers of the tables that it needs.
     pub(crate) needs: BTreeSet<u32>,
-    /// The names of the format's features that it and its tables use.
-    pub(crate) features: BTreeSet<&'static str>,
+    /// Those that it uses, and the column's tables so far.
+    pub(crate) features: Features,
     /// The tables that were written along with it.
     pub(crate) tables: Vec<(TableId, Vec<u8>)>,
     /// The pieces as they decode, if an error bound has changed them.
     pub(crate) rounded: Option<Vec<ArrayRef>>,
+}
+
+impl Encoded {
+    /// Stores the chunk and its tables as tiny ones, where that pays.
+    pub(crate) fn shrink(&mut self) {
+        if let Some(shrunk) = tiny::shrink(&self.chunk) {
+            self.chunk = shrunk.into();
+            self.features.insert(Feature::Tiny);
+        }
+        for (_, table) in &mut self.tables {
+            if let Some(shrunk) = tiny::shrink(table) {
+                *table = shrunk;
+                self.features.insert(Feature::Tiny);
+            }
+        }
+    }
 }
 
 /// What earlier chunks chose for one node of the column's type.
@@ -113,6 +134,11 @@ impl ColumnEncoder {
         self.lossy.iter_mut().for_each(|lossy| lossy.observe(array));
     }
 
+    /// Whether its chunks may be stored in another way than it has written them.
+    pub(crate) fn is_free(&self) -> bool {
+        self.wish.features && self.wish.forced.is_none()
+    }
+
     /// The absolute error bound that the chunks so far keep.
     pub(crate) fn error_bound(&self) -> Option<f64> {
         self.lossy.as_ref().map(Lossy::in_force)
@@ -130,21 +156,29 @@ impl ColumnEncoder {
         // A delegate does not search for the smallest encoding.
         let delegate = delegate.filter(|_| wish.forced.is_some() || wish.profile == Profile::Fast);
         let delegated = delegate.map(|delegate| delegate.encode(pieces, wish.forced, quantizer));
+        let mut features = Features::new();
         let ((chunk, needs), used) = match delegated.transpose()?.flatten() {
             Some(chunk) => ((chunk, BTreeSet::new()), quantizer),
             None => {
                 let input = Input { data_type, pieces, wish, quantizer };
                 let mut out = Builder::default();
                 input.write(&mut self.memory, &mut self.tables, &mut out)?;
+                features.extend(&out.features);
                 (out.finish(input.len()), quantizer.filter(|_| self.memory.rounded()))
             }
         };
         let rounded =
             used.map(|used| pieces.iter().map(|piece| lossy::round(used, piece)).collect());
         let tables = std::mem::take(&mut self.tables.fresh);
-        // Every encoding here belongs to version 1 of the format.
-        let features = BTreeSet::new();
-        Ok(Encoded { chunk, needs, features, tables, rounded: rounded.transpose()? })
+        features.extend(&self.tables.features);
+        Ok(Encoded {
+            chunk: chunk.into(),
+            base: None,
+            needs,
+            features,
+            tables,
+            rounded: rounded.transpose()?,
+        })
     }
 
     /// The entries of the latest chunk's dictionary, if the column is of strings and it has one.
@@ -152,10 +186,10 @@ impl ColumnEncoder {
         self.memory.strings.as_ref()?.latest_dictionary()
     }
 
-    /// The tables that chunks refer to, and that have waited for more entries.
-    pub(crate) fn last_tables(&mut self) -> Result<Vec<(TableId, Vec<u8>)>> {
+    /// The tables that chunks refer to, and that have waited for more entries. No rows may follow.
+    pub(crate) fn last_tables(&mut self) -> Result<Tables> {
         self.memory.close_tables(&mut self.tables)?;
-        Ok(std::mem::take(&mut self.tables.fresh))
+        Ok(std::mem::take(&mut self.tables))
     }
 }
 
@@ -180,9 +214,10 @@ fn fits(encoding: Encoding, data_type: &DataType) -> bool {
         Plain | Constant | Runs | Sparse => {
             fixed || is_bytes(data_type) || matches!(data_type, DataType::Boolean | DataType::Null)
         }
-        Dictionary | Lc(_) | Zstd => fixed || is_bytes(data_type),
+        Dictionary | Lc(_) | Zstd | Tiers => fixed || is_bytes(data_type),
         Alp | AlpRd => matches!(data_type, DataType::Float32 | DataType::Float64),
-        OnPair => is_bytes(data_type),
+        OnPair | Template | Prefixes => is_bytes(data_type),
+        Repeats => data_type.primitive_width().is_some_and(|size| size <= MAX_GUESSED),
         _ => fixed,
     }
 }

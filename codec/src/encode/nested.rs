@@ -11,7 +11,7 @@ use crate::column::mask::MaskDraft;
 use crate::column::table::Tables;
 use crate::segment::Builder;
 use crate::select::ints::{self, Setting};
-use crate::select::mask;
+use crate::select::{Wish, mask};
 use crate::tile::TILE;
 
 impl Input<'_> {
@@ -24,11 +24,18 @@ impl Input<'_> {
     ) -> Result<()> {
         use DataType::*;
         let mut type_ids = Vec::<u8>::new();
+        let mut list_len = 0;
         match self.data_type {
+            FixedSizeList(_, len) => list_len = *len as usize,
             List(_) | LargeList(_) | ListView(_) | LargeListView(_) | Map(..) => {
                 let mut lengths = Vec::with_capacity(self.len());
                 for piece in self.pieces {
                     for_each_list(piece, |items| lengths.push(items.len() as u32));
+                }
+                if let [first, .., _] = lengths[..]
+                    && lengths.iter().all(|&len| len == first)
+                {
+                    list_len = first as usize;
                 }
                 ints::lengths(lengths, validity, self.wish, &mut memory.habit).write(out);
             }
@@ -52,7 +59,8 @@ impl Input<'_> {
         }
         memory.children.resize_with(fields.len(), Memory::default);
         for (index, (field, pieces)) in fields.iter().zip(&pieces).enumerate() {
-            let child = Input { data_type: field.data_type(), pieces, ..self };
+            let wish = Wish { list_len, ..self.wish };
+            let child = Input { data_type: field.data_type(), pieces, wish, ..self };
             if let Union(fields, UnionMode::Dense) = self.data_type {
                 let id = fields[index].0 as u8;
                 out.put_count(child.len());

@@ -1,6 +1,7 @@
 //! Opens the chunks of one column, from bytes that the caller fetches.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -39,6 +40,46 @@ struct Places {
     chunks: Vec<(Range<u64>, Range<usize>)>,
     /// The numbers of the tables that the chunks need, rising for each.
     needs: Vec<u32>,
+    /// For the row groups whose chunks refer to another column, rising.
+    bases: Vec<Base>,
+}
+
+/// The chunk that a chunk refers to.
+#[derive(Debug)]
+pub(super) struct Base {
+    pub(super) row_group: usize,
+    pub(super) column: usize,
+    pub(super) place: Range<u64>,
+    /// The column's names and its type.
+    identity: Arc<(Arc<Origin>, DataType)>,
+}
+
+fn get_bases(record: &[u8], footer: &Footer) -> Result<Vec<Base>> {
+    let mut cursor = Cursor(record);
+    let mut bases = Vec::<Base>::new();
+    let mut identities = HashMap::new();
+    while !cursor.0.is_empty() {
+        let row_group = cursor.count()?;
+        let column = cursor.count()?;
+        ensure!(
+            bases.last().is_none_or(|last| last.row_group < row_group)
+                && row_group < footer.row_groups().len()
+                && column < footer.num_columns(),
+            "a chunk refers to one that is not there"
+        );
+        let identity = match identities.entry(column) {
+            Entry::Occupied(known) => Arc::clone(known.get()),
+            Entry::Vacant(new) => {
+                let field = footer.field(column)?;
+                let origin = Origin { file: footer.shared_name(), column: field.name().clone() };
+                Arc::clone(new.insert(Arc::new((origin.into(), field.data_type().clone()))))
+            }
+        };
+        let place = get_place(&mut cursor)?;
+        bases.push(Base { row_group, column, place, identity });
+    }
+    check_places(bases.iter().map(|base| &base.place), footer)?;
+    Ok(bases)
 }
 
 /// Turns a place into a checked segment.
@@ -80,6 +121,7 @@ impl ColumnReader {
         record: &[u8],
         error_bound: Option<f64>,
         features: Vec<String>,
+        references: &[u8],
     ) -> Result<Self> {
         let mut cursor = Cursor(record);
         let tables: Vec<_> = cursor.list(get_place)?;
@@ -112,6 +154,7 @@ impl ColumnReader {
             tables,
             chunks,
             needs,
+            bases: get_bases(references, footer)?,
         };
         Ok(Self { places: Arc::new(places), held: HashMap::new() })
     }
@@ -140,7 +183,8 @@ impl ColumnReader {
         self.places.chunks[row_group].0.clone()
     }
 
-    /// The ranges that [`open`](Self::open) would fetch now: tables not yet held, and the chunk.
+    /// The ranges that [`open`](Self::open) would fetch now: tables not yet held, another column's
+    /// chunk if this one refers to it, and last the chunk.
     ///
     /// # Panics
     /// If there is no such row group.
@@ -162,7 +206,8 @@ impl ColumnReader {
     fn ranges_without(&self, row_group: usize, is_held: impl Fn(&u32) -> bool) -> Vec<Range<u64>> {
         let missing = self.places.needs(row_group).iter().filter(|table| !is_held(table));
         let tables = missing.map(|&table| self.places.tables[table as usize].clone());
-        tables.chain([self.chunk_range(row_group)]).collect()
+        let base = self.base(row_group).map(|base| base.place.clone());
+        tables.chain(base).chain([self.chunk_range(row_group)]).collect()
     }
 
     /// Opens a chunk and checks its pages. `fetch` is called with some of [`ranges`](Self::ranges).
@@ -191,11 +236,21 @@ impl ColumnReader {
                 .ok_or_else(|| Error::invalid(format_args!("there is no row group {row_group}")))?;
             let needs = places.needs(row_group);
             self.held.retain(|table, _| needs.binary_search(table).is_ok());
+            let base = places.base(row_group).map(|Base { place, identity, .. }| {
+                let (origin, data_type) = &**identity;
+                load(place.clone())
+                    .and_then(|stored| {
+                        Chunk::open_base(origin.clone(), (place.clone(), stored), data_type)
+                    })
+                    .map_err(|error| origin.name(error))
+            });
+            let base = base.transpose()?;
             let mut opener = Opener { places, needs, held: &mut self.held, load };
             let chunk = opener.open(
                 places.chunks[row_group].0.clone(),
                 places.field.data_type(),
                 Role::Rows,
+                base,
             )?;
             ensure!(
                 chunk.len() == rows as usize,
@@ -209,6 +264,17 @@ impl ColumnReader {
             Ok(chunk)
         };
         open().map_err(|error| self.name(error))
+    }
+
+    pub(super) fn base(&self, row_group: usize) -> Option<&Base> {
+        self.places.base(row_group)
+    }
+
+    /// About the memory that it takes, with its tables once those are decoded.
+    pub(super) fn held_bytes(&self) -> usize {
+        let table =
+            |table: &Table| table.chunk().decoded_bytes() as usize + table.chunk().segment().len();
+        size_of_val(&self.places.chunks[..]) + self.held_tables().map(table).sum::<usize>()
     }
 
     pub(super) fn find_chunk(&self, row_group: usize) -> Option<Range<u64>> {
@@ -229,6 +295,11 @@ impl ColumnReader {
 }
 
 impl Places {
+    fn base(&self, row_group: usize) -> Option<&Base> {
+        let found = self.bases.binary_search_by_key(&row_group, |base| base.row_group);
+        found.ok().map(|index| &self.bases[index])
+    }
+
     fn needs(&self, row_group: usize) -> &[u32] {
         &self.needs[self.chunks[row_group].1.clone()]
     }
@@ -243,16 +314,22 @@ struct Opener<'a, 'l> {
 }
 
 impl Opener<'_, '_> {
-    fn open(&mut self, place: Range<u64>, data_type: &DataType, role: Role) -> Result<Chunk> {
+    fn open(
+        &mut self,
+        place: Range<u64>,
+        data_type: &DataType,
+        role: Role,
+        base: Option<Chunk>,
+    ) -> Result<Chunk> {
         let origin = self.places.origin.clone();
         let segment = (self.load)(place.clone())?;
         Chunk::open(
             origin,
-            place.start,
-            segment,
+            (place, segment),
             data_type,
             role,
             &mut |number, data_type, role| self.table(number, data_type, role),
+            base,
         )
     }
 
@@ -268,7 +345,8 @@ impl Opener<'_, '_> {
             );
             return Ok(table.clone());
         }
-        let chunk = self.open(self.places.tables[number as usize].clone(), data_type, role)?;
+        let chunk =
+            self.open(self.places.tables[number as usize].clone(), data_type, role, None)?;
         let table = Arc::new(Table::new(chunk, role)?);
         self.held.insert(number, table.clone());
         Ok(table)

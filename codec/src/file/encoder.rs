@@ -9,6 +9,7 @@ use rayon::prelude::*;
 #[cfg(feature = "parquet")]
 use super::bloom;
 use super::order::{Key, OrderCheck};
+use super::references::{Candidate, References};
 use super::row_group::{RowGroup, Stop};
 use super::schema::check_type;
 use super::statistics::Summary;
@@ -32,6 +33,7 @@ pub(crate) struct Encoder {
     /// Carries the dictionaries of a table that turns out to have no rows.
     empty_batch: Option<RecordBatch>,
     order: OrderCheck,
+    references: References,
     pub(crate) stripe: Stripe,
 }
 
@@ -59,7 +61,7 @@ impl Encoder {
         let columns = positions.iter().map(|&position| {
             let field = &fields[position];
             let forced = options.encodings.get(field.name()).copied();
-            let wish = Wish { forced, profile: options.profile };
+            let wish = Wish { forced, ..options.wish() };
             let bound = options.error_bounds.get(field.name());
             #[cfg(feature = "parquet")]
             if options.bloom_filters.contains(field.name()) {
@@ -75,6 +77,7 @@ impl Encoder {
             pending: RowGroup::default(),
             empty_batch: None,
             order: OrderCheck::new(sort_keys(&schema, positions, &options)),
+            references: References::default(),
             stripe: Stripe::new(positions.len()),
             schema,
             options,
@@ -161,9 +164,13 @@ impl Encoder {
                     .map_err(|error| error.in_column(field.name()))
             })
             .collect();
+        let mut columns = columns.into_iter().collect::<Result<Vec<_>>>()?;
+        if self.options.wish().features {
+            self.shrink(&mut columns)?;
+        }
         let mut rounded = Vec::new();
         for (index, column) in columns.into_iter().enumerate() {
-            let (mut encoded, ChunkStatistics { summary, zones, sketch, bloom }) = column?;
+            let (mut encoded, ChunkStatistics { summary, zones, sketch, bloom }) = column;
             if let Some(sketch) = sketch {
                 self.stripe.footer.columns[index].sketch.get_or_insert_default().merge(&sketch);
             }
@@ -189,6 +196,35 @@ impl Encoder {
         Ok(batches)
     }
 
+    /// Saves what shows only once all chunks of a row group are encoded.
+    fn shrink(&mut self, columns: &mut [(Encoded, ChunkStatistics)]) -> Result<()> {
+        let chunks =
+            columns.iter_mut().zip(&self.columns).map(|((encoded, _), (position, encoder))| {
+                let data_type = self.schema.field(*position).data_type();
+                Candidate { encoded, data_type, is_free: encoder.is_free() }
+            });
+        let mut chunks = Vec::from_iter(chunks);
+        self.references.apply(&mut chunks, self.options.wish())?;
+        chunks
+            .par_iter_mut()
+            .with_min_len(16)
+            .filter(|chunk| chunk.is_free)
+            .for_each(|chunk| chunk.encoded.shrink());
+
+        // Where zones take about as much as the chunks, they spare a scan no reading. Those of a rising
+        // column still find a row quickly, but those of a few long runs do not.
+        let stored: usize = columns.iter().map(|(encoded, _)| encoded.chunk.len()).sum();
+        let zones = columns.iter().flat_map(|(_, statistics)| &statistics.zones);
+        if 4 * zones.map(Summary::size).sum::<usize>() > stored {
+            for (_, ChunkStatistics { zones, .. }) in columns {
+                if zones.windows(2).any(|pair| pair[0].starts_like(&pair[1])) {
+                    zones.clear();
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Gives a table that has ended with no rows a row group, which keeps its dictionaries.
     pub(crate) fn keep_dictionaries(&mut self) -> Result<()> {
         if let Some(mut empty) = self.empty_batch.take()
@@ -205,8 +241,9 @@ impl Encoder {
     pub(crate) fn end_tables(&mut self) -> Result<()> {
         for (index, (position, encoder)) in self.columns.iter_mut().enumerate() {
             let name = self.schema.field(*position).name();
-            self.stripe
-                .add_tables(index, encoder.last_tables().map_err(|error| error.in_column(name))?);
+            let tables = encoder.last_tables().map_err(|error| error.in_column(name))?;
+            self.options.check_features(&tables.features).map_err(|error| error.in_column(name))?;
+            self.stripe.add_tables(index, tables.fresh, tables.features);
         }
         Ok(())
     }
@@ -250,7 +287,7 @@ fn encode(
     options: &WriteOptions,
 ) -> Result<(Encoded, ChunkStatistics)> {
     let encoded = encoder.encode(field.data_type(), pieces, options.delegate.as_deref())?;
-    options.readable_by.iter().try_for_each(|release| release.check(&encoded.features))?;
+    options.check_features(&encoded.features)?;
     let pieces = encoded.rounded.as_deref().unwrap_or(pieces);
     let (summary, zones) = match options.bounds {
         true => Summary::with_zones(field.data_type(), pieces),

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Schema, SchemaRef, SortOptions};
 use bytes::Bytes;
 
-use super::release::KNOWN_FEATURES;
 use super::schema::{get_column, get_metadata};
 use super::statistics::{ColumnStatistics, Summary, zone_lens};
 use super::{ColumnReader, MAGIC, SECTIONS, Section, Sketch, TRAILER, VERSION, file_header, order};
 use crate::error::ensure;
+use crate::feature::Feature;
 use crate::limits::{MAX_COLUMNS, MAX_FOOTER_BYTES, MAX_ROW_GROUP_ROWS};
 use crate::segment::{ALIGNMENT, Cursor, Segment, Source, Span};
 use crate::{Error, Result};
@@ -199,6 +199,7 @@ impl Footer {
                 &places,
                 self.error_bound(index)?,
                 self.unknown_features(index)?,
+                self.optional_record(Section::References, index)?.as_deref().unwrap_or_default(),
             )
         });
         reader.map_err(|error| error.in_file(self.name()).in_column(&name))
@@ -215,7 +216,7 @@ impl Footer {
             return Ok(Vec::new());
         };
         let mut names: Vec<_> = Cursor(&record).list(|cursor| cursor.string().map(String::from))?;
-        names.retain(|name| !KNOWN_FEATURES.contains(&name.as_str()));
+        names.retain(|name| Feature::ALL.iter().all(|known| known.name() != name));
         Ok(names)
     }
 
@@ -375,7 +376,7 @@ impl Footer {
         find().map_err(|error| error.in_file(self.name()))
     }
 
-    fn field(&self, index: usize) -> Result<Field> {
+    pub(super) fn field(&self, index: usize) -> Result<Field> {
         let parse = || {
             if index >= self.num_columns() {
                 return Err(Error::invalid(format_args!(

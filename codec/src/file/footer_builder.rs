@@ -43,6 +43,8 @@ pub(super) struct ColumnRecords {
     pub(super) sketch: Option<Sketch>,
     /// One for each row group, or none.
     pub(super) bloom_filters: Vec<Range<u64>>,
+    /// The row groups in which it refers to another column, rising, and that column.
+    pub(super) bases: Vec<(usize, usize)>,
 }
 
 const PLACE_BYTES: usize = 12;
@@ -133,6 +135,7 @@ impl FooterBuilder {
             sketches,
             bloom_filters,
             sort_keys,
+            references,
         ] = &mut sections;
         shape.put(offset);
         shape.put_count(self.columns.len());
@@ -164,6 +167,15 @@ impl FooterBuilder {
             });
         }
         order::write(&self.order, sort_keys);
+        if self.columns.iter().any(|column| !column.bases.is_empty()) {
+            *references = list(&self.columns, |column, out| {
+                for &(row_group, base) in &column.bases {
+                    out.put_count(row_group);
+                    out.put_count(base);
+                    put_place(&self.columns[base].chunks[row_group].0, out);
+                }
+            });
+        }
 
         let mut payload = Vec::new();
         let tagged =

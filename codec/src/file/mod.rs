@@ -9,9 +9,11 @@ mod encoder;
 mod footer;
 mod footer_builder;
 mod gather;
+mod kept;
 mod options;
 mod order;
 mod reader;
+mod references;
 mod release;
 mod row_group;
 mod row_group_reader;
@@ -66,6 +68,7 @@ enum Section {
     Sketches,
     BloomFilters,
     Order,
+    References,
 }
 
-const SECTIONS: usize = Section::Order as usize;
+const SECTIONS: usize = Section::References as usize;

@@ -9,7 +9,9 @@ use arrow_array::ArrayRef;
 use arrow_schema::SortOptions;
 
 use crate::column::quantized::Quantizer;
+use crate::feature::Features;
 use crate::limits::{MAX_ROW_GROUP_BYTES, MAX_ROW_GROUP_ROWS};
+use crate::select::Wish;
 use crate::{Encoding, Error, ErrorBound, Profile, Release, Result};
 
 /// The rows of a row group, unless [`WriteOptions`] or their size say otherwise.
@@ -123,6 +125,16 @@ impl WriteOptions {
     /// The columns that have an encoding, an error bound or a Bloom filter.
     pub(crate) fn named_columns(&self) -> impl Iterator<Item = &String> {
         self.encodings.keys().chain(self.error_bounds.keys()).chain(&self.bloom_filters)
+    }
+
+    /// What is asked of a column that has no options of its own.
+    pub(super) fn wish(&self) -> Wish {
+        Wish { profile: self.profile, features: self.readable_by.is_none(), ..Wish::default() }
+    }
+
+    /// Fails if a forced encoding has used a feature that the release to be read by lacks.
+    pub(super) fn check_features(&self, used: &Features) -> Result<()> {
+        self.readable_by.iter().try_for_each(|release| release.check(used))
     }
 
     pub(super) fn check(&self) -> Result<()> {

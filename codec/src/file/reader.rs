@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::column_reader::resident;
 use super::gather::{needs_most, row_numbers};
+use super::kept::{Kept, KeptColumn};
 use super::{Footer, Gather, RowGroupReader};
 use crate::limits::Budget;
 use crate::segment::{PAGE, Segment, Source};
@@ -24,7 +25,8 @@ const PARALLEL_TILES: usize = 64;
 /// Opening reads only the footer. After that, only the projected columns are read, and for
 /// [`slice`](Self::slice), [`take`](Self::take) and [`filter`](Self::filter) only the 4 KiB pages
 /// that the rows need. Those three share the columns among the threads of the current [rayon] pool.
-/// Every page is checked against its checksum.
+/// Every page is checked against its checksum. A reader and its clones keep up to 64 MiB of the headers,
+/// indexes and tables that those three have read, so later calls read less.
 #[derive(Debug, Clone)]
 pub struct Reader {
     pub(super) source: Arc<dyn Source>,
@@ -33,6 +35,7 @@ pub struct Reader {
     projection: Option<Arc<[usize]>>,
     /// Whether another format's bytes may stand between the segments.
     pub(super) is_embedded: bool,
+    kept: Arc<Kept>,
 }
 
 impl Reader {
@@ -56,13 +59,14 @@ impl Reader {
             source,
             projection: None,
             is_embedded: false,
+            kept: Arc::default(),
         })
     }
 
     /// A reader of the chunks that a file of another format has within it.
     #[cfg(feature = "parquet")]
     pub(crate) fn embedded(source: Arc<dyn Source>, footer: Footer) -> Self {
-        Self { source, footer, projection: None, is_embedded: true }
+        Self { source, footer, projection: None, is_embedded: true, kept: Arc::default() }
     }
 
     /// The file's footer, which knows all columns, whatever the projection.
@@ -258,7 +262,11 @@ impl Reader {
         index: usize,
         budgets: &[Mutex<Budget>],
     ) -> Result<ArrayRef> {
-        let mut reader = RowGroupReader::try_new(&self.footer, &[index])?;
+        let mut kept = match self.kept.take(index) {
+            Some(kept) => kept,
+            None => KeptColumn::new(RowGroupReader::try_new(&self.footer, &[index])?),
+        };
+        let (reader, front) = kept.parts();
         let column = reader.columns()[0].clone();
         let mut chunks = Vec::new();
         for ((group, selection), budget) in gather.groups.iter().zip(budgets) {
@@ -268,13 +276,24 @@ impl Reader {
             let reads_whole = needs_most(selection.rows(), rows, pages);
             let opened = reader.open_with(*group, &mut |place| match reads_whole {
                 true => resident(self.source.read(place.clone())?, &place),
-                false => Segment::paged(self.source.clone(), place),
+                false => match front(place.start) {
+                    Some(segment) => Ok(segment),
+                    None => Segment::paged(self.source.clone(), place),
+                },
             });
             for chunk in opened? {
                 chunks.push(budget.lock().unwrap_or_else(PoisonError::into_inner).admit(chunk)?);
             }
         }
-        gather.decode(column.field().data_type(), &chunks).map_err(|error| column.name(error))
+        drop(front);
+        let array = gather
+            .decode(column.field().data_type(), &chunks)
+            .map_err(|error| column.name(error))?;
+        for chunk in chunks.iter().flat_map(|chunk| [Some(chunk), chunk.base()]).flatten() {
+            kept.keep(chunk.place().start, chunk.segment());
+        }
+        self.kept.put(index, kept);
+        Ok(array)
     }
 }
 

@@ -1,13 +1,10 @@
 //! The releases that a file can be written for, and the features that each of them reads.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
+use crate::feature::{Feature, Features};
 use crate::{Error, Result};
-
-/// The names of the features that this release reads. See "Later releases" in `docs/format.md`.
-pub(super) const KNOWN_FEATURES: &[&str] = &[];
 
 /// A release of Fletch, for [`WriteOptions::with_readable_by`](crate::WriteOptions::with_readable_by).
 ///
@@ -23,17 +20,18 @@ pub enum Release {
 }
 
 impl Release {
-    fn features(self) -> &'static [&'static str] {
+    fn features(self) -> &'static [Feature] {
         match self {
             Self::V0_1 => &[],
         }
     }
 
     /// Fails unless it reads all of these features.
-    pub(super) fn check(self, needed: &BTreeSet<&str>) -> Result<()> {
-        match needed.iter().find(|name| !self.features().contains(name)) {
-            Some(name) => Err(Error::invalid(format_args!(
-                "it needs {name:?}, which release {self} cannot read"
+    pub(super) fn check(self, needed: &Features) -> Result<()> {
+        match needed.iter().find(|feature| !self.features().contains(feature)) {
+            Some(feature) => Err(Error::invalid(format_args!(
+                "it needs {:?}, which release {self} cannot read",
+                feature.name()
             ))),
             None => Ok(()),
         }
@@ -81,8 +79,8 @@ mod tests {
 
     #[test]
     fn the_first_release_reads_no_feature() {
-        Release::V0_1.check(&BTreeSet::new()).unwrap();
-        let error = Release::V0_1.check(&["runs"].into()).unwrap_err();
-        assert_eq!(error.to_string(), "it needs \"runs\", which release 0.1 cannot read");
+        Release::V0_1.check(&Features::new()).unwrap();
+        let error = Release::V0_1.check(&[Feature::Tiers].into()).unwrap_err();
+        assert_eq!(error.to_string(), "it needs \"tiers\", which release 0.1 cannot read");
     }
 }

@@ -1,5 +1,6 @@
 //! Opens the chunks of a row group. Every reader of files comes through here.
 
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use bytes::Bytes;
 use super::column_reader::{Load, resident};
 use super::{ColumnReader, Footer};
 use crate::limits::Budget;
+use crate::segment::Segment;
 use crate::{Chunk, Result};
 
 /// Opens the chunks of some columns, a row group at a time, from bytes that the caller fetches.
@@ -53,12 +55,13 @@ impl RowGroupReader {
         &self.columns
     }
 
-    /// The ranges that [`open`](Self::open) would fetch now: the chunks, and tables not yet held.
+    /// The ranges that [`open`](Self::open) would fetch now: the chunks, those of other columns that
+    /// they refer to, and tables not yet held.
     ///
     /// # Panics
     /// If there is no such row group.
     pub fn ranges(&self, row_group: usize) -> Vec<Range<u64>> {
-        self.columns.iter().flat_map(|column| column.ranges(row_group)).collect()
+        each_once(self.columns.iter().flat_map(|column| column.ranges(row_group)))
     }
 
     /// The ranges that [`open`](Self::open) will fetch if it has just opened `previous`. With this,
@@ -67,7 +70,7 @@ impl RowGroupReader {
     /// # Panics
     /// If there are no such row groups.
     pub fn ranges_after(&self, previous: usize, row_group: usize) -> Vec<Range<u64>> {
-        self.columns.iter().flat_map(|column| column.ranges_after(previous, row_group)).collect()
+        each_once(self.columns.iter().flat_map(|column| column.ranges_after(previous, row_group)))
     }
 
     /// Opens a chunk of each column. `fetch` is called with some of [`ranges`](Self::ranges).
@@ -84,14 +87,24 @@ impl RowGroupReader {
         mut fetch: impl FnMut(Range<u64>) -> io::Result<Bytes>,
     ) -> Result<Vec<Chunk>> {
         let mut budget = Budget::default();
+        // A chunk that others refer to is fetched and checked once.
+        let bases = self.columns.iter().filter_map(|column| column.base(row_group));
+        let mut shared =
+            HashMap::<_, Option<Segment>>::from_iter(bases.map(|base| (base.place.clone(), None)));
         let open = |column: &mut ColumnReader| {
             let chunk_place = column.find_chunk(row_group);
-            let chunk = column.open_with(row_group, &mut |place| {
-                let bytes = fetch(place.clone())?;
-                match chunk_place.as_ref() == Some(&place) {
-                    true => resident(bytes, &place),
-                    false => resident(Bytes::copy_from_slice(&bytes), &place),
+            let chunk = column.open_with(row_group, &mut |place| match shared.get_mut(&place) {
+                Some(Some(base)) => Ok(base.clone()),
+                Some(base) => {
+                    if chunk_place.as_ref() != Some(&place) {
+                        budget.charge(place.end - place.start)?;
+                    }
+                    Ok(base.insert(resident(fetch(place.clone())?, &place)?).clone())
                 }
+                None if chunk_place.as_ref() == Some(&place) => {
+                    resident(fetch(place.clone())?, &place)
+                }
+                None => resident(Bytes::copy_from_slice(&fetch(place.clone())?), &place),
             });
             budget.admit(chunk?)
         };
@@ -102,4 +115,9 @@ impl RowGroupReader {
     pub(super) fn open_with(&mut self, row_group: usize, load: &mut Load) -> Result<Vec<Chunk>> {
         self.columns.iter_mut().map(|column| column.open_with(row_group, load)).collect()
     }
+}
+
+fn each_once(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut seen = HashSet::new();
+    ranges.filter(|range| seen.insert(range.clone())).collect()
 }

@@ -130,6 +130,20 @@ impl Summary {
         }
     }
 
+    /// Whether both have the same lower bound.
+    pub(super) fn starts_like(&self, other: &Self) -> bool {
+        self.bounds.as_ref().zip(other.bounds.as_ref()).is_some_and(|(a, b)| a.ends[0] == b.ends[0])
+    }
+
+    pub(super) fn size(&self) -> usize {
+        5 + self
+            .bounds
+            .iter()
+            .flat_map(|bounds| &bounds.ends)
+            .map(|end| 1 + end.len())
+            .sum::<usize>()
+    }
+
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         out.put_count(self.nulls.expect("a writer counts nulls"));
         out.put(self.bounds.as_ref().map_or(0u8, |bounds| if bounds.exact { 1 } else { 2 }));

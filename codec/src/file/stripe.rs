@@ -5,10 +5,13 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use bytes::Bytes;
+
 use super::footer_builder::FooterBuilder;
 use super::statistics::Summary;
 use crate::Result;
 use crate::encode::Encoded;
+use crate::feature::Features;
 use crate::segment::TableId;
 
 /// A stripe ends with the row group that brings it to this size.
@@ -19,7 +22,7 @@ const STRIPE_BYTES: usize = 32 << 20;
 pub(crate) struct Stripe {
     pub(super) footer: FooterBuilder,
     /// Each column's segments.
-    columns: Vec<Vec<(Held, Vec<u8>)>>,
+    columns: Vec<Vec<(Held, Bytes)>>,
     pub(crate) bytes: usize,
 }
 
@@ -45,13 +48,20 @@ impl Stripe {
         zones: &[Summary],
     ) {
         self.footer.columns[column].add_zones(self.footer.row_groups.len(), zones);
-        let Encoded { tables, chunk, needs, features, .. } = encoded;
-        self.footer.columns[column].features.extend(features);
-        self.add_tables(column, tables);
+        let Encoded { tables, chunk, needs, features, base, .. } = encoded;
+        let row_group = self.footer.row_groups.len();
+        self.footer.columns[column].bases.extend(base.map(|base| (row_group, base)));
+        self.add_tables(column, tables, features);
         self.hold(column, Held::Chunk(needs, summary), chunk);
     }
 
-    pub(super) fn add_tables(&mut self, column: usize, tables: Vec<(TableId, Vec<u8>)>) {
+    pub(super) fn add_tables(
+        &mut self,
+        column: usize,
+        tables: Vec<(TableId, Vec<u8>)>,
+        features: Features,
+    ) {
+        self.footer.columns[column].features.extend(features.iter().map(|feature| feature.name()));
         tables.into_iter().for_each(|(id, segment)| self.hold(column, Held::Table(id), segment));
     }
 
@@ -59,7 +69,8 @@ impl Stripe {
         self.hold(column, Held::BloomFilter, filter);
     }
 
-    fn hold(&mut self, column: usize, held: Held, segment: Vec<u8>) {
+    fn hold(&mut self, column: usize, held: Held, segment: impl Into<Bytes>) {
+        let segment = segment.into();
         self.bytes += segment.len();
         self.columns[column].push((held, segment));
     }

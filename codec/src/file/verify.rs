@@ -1,5 +1,7 @@
 //! Checks every byte of a file.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
@@ -69,10 +71,26 @@ impl Reader {
             self.footer().sketch(index)?;
             let filters = self.footer().bloom_places(index)?;
             places.extend_from_slice(&filters);
+            let mut bases = HashMap::new();
             let mut zones = self.footer().zones(index, 0..usize::MAX)?;
             for (group, stored) in self.footer().summaries(index)?.into_iter().enumerate() {
+                let base =
+                    reader.columns()[0].base(group).map(|base| (base.column, base.place.clone()));
+                if let Some((column, place)) = &base {
+                    let column = match bases.entry(*column) {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => new.insert(self.footer().column(*column)?),
+                    };
+                    ensure!(
+                        column.chunk_range(group) == *place,
+                        "a chunk refers to the wrong place"
+                    );
+                }
                 let fetch = |place: Range<u64>| {
-                    places.push(place.clone());
+                    // A base is counted with its own column.
+                    if base.as_ref().is_none_or(|(_, base)| *base != place) {
+                        places.push(place.clone());
+                    }
                     self.source.read(place)
                 };
                 let chunk = reader.open(group, fetch)?.remove(0);

@@ -1,10 +1,13 @@
 //! Writes what [`Header`](super::Header) reads.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::{ALIGNMENT, AREA_ALIGNMENT, Put, assemble};
+use super::{ALIGNMENT, AREA_ALIGNMENT, Position, Put, Segment, assemble};
+use crate::Result;
+use crate::feature::{Feature, Features};
 
 /// A table that has been written, as chunks refer to it.
 #[derive(Debug, Clone)]
@@ -21,9 +24,14 @@ pub(crate) struct Builder {
     index: Vec<u8>,
     bulk: Vec<u8>,
     needs: BTreeSet<u32>,
+    pub(crate) features: Features,
 }
 
 impl Builder {
+    pub(crate) fn uses(&mut self, feature: Feature) {
+        self.features.insert(feature);
+    }
+
     pub(crate) fn put<T: Pod>(&mut self, value: T) {
         self.header.put(value);
     }
@@ -63,6 +71,20 @@ impl Builder {
     pub(crate) fn lines(&mut self) -> &mut Vec<u8> {
         self.bulk.pad_to(ALIGNMENT);
         &mut self.bulk
+    }
+
+    /// Appends a part of another chunk. Only a part at the start of both may have lines.
+    pub(crate) fn copy(&mut self, segment: &Segment, part: Range<Position>) -> Result<()> {
+        let Range { start, end } = part;
+        self.header.extend_from_slice(&segment.read(start.header..end.header)?);
+        let regions =
+            [(&mut self.index, start.index..end.index), (&mut self.bulk, start.bulk..end.bulk)];
+        for (region, areas) in regions.into_iter().filter(|(_, areas)| !areas.is_empty()) {
+            let first = areas.start.next_multiple_of(AREA_ALIGNMENT);
+            region.pad_to(AREA_ALIGNMENT);
+            region.extend_from_slice(&segment.read(first..areas.end)?);
+        }
+        Ok(())
     }
 
     /// The sealed segment, and the numbers of the tables that it needs.

@@ -61,9 +61,39 @@ impl Starts {
     }
 }
 
+/// An offset in each of the three regions of a chunk.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Position {
+    pub(super) header: usize,
+    pub(super) index: usize,
+    pub(super) bulk: usize,
+}
+
+impl Position {
+    /// The difference of two of these is the bytes between them.
+    pub(crate) fn total(self) -> usize {
+        self.header + self.index + self.bulk
+    }
+}
+
+/// A chunk's number of rows, and where its regions start and end.
+pub(super) fn regions(segment: &Segment) -> Result<(usize, Range<Position>)> {
+    let header = segment.payload_start() + 12;
+    let lengths = segment.read(header - 12..header)?;
+    let [rows, header_len, index_len] =
+        bytemuck::pod_read_unaligned::<[u32; 3]>(&lengths).map(|x| x as usize);
+    let index = (header + header_len).next_multiple_of(AREA_ALIGNMENT);
+    let bulk = (index + index_len).next_multiple_of(ALIGNMENT);
+    let end =
+        Position { header: header + header_len, index: index + index_len, bulk: segment.len() };
+    Ok((rows, Position { header, index, bulk }..end))
+}
+
 /// A [`Cursor`] over a header, which also hands out the chunk's areas in order.
 pub(crate) struct Header<'a> {
     cursor: Cursor<'a>,
+    /// Where the cursor's bytes end in the segment.
+    end: usize,
     index: Range<usize>,
     bulk: Range<usize>,
 }
@@ -74,22 +104,24 @@ impl Header<'_> {
         segment: &Segment,
         parse: impl FnOnce(&mut Header<'_>, usize) -> Result<T>,
     ) -> Result<T> {
-        let start = segment.payload_start() + 12;
-        let lengths = segment.read(start - 12..start)?;
-        let [rows, header_len, index_len] =
-            bytemuck::pod_read_unaligned::<[u32; 3]>(&lengths).map(|x| x as usize);
-        let bytes = segment.read(start..start + header_len)?;
-        let index = (start + header_len).next_multiple_of(AREA_ALIGNMENT);
-        let bulk = (index + index_len).next_multiple_of(ALIGNMENT);
-        ensure!(bulk <= segment.len(), "an index is longer than its chunk");
+        let (rows, Range { start, end }) = regions(segment)?;
+        let bytes = segment.read(start.header..end.header)?;
+        ensure!(start.bulk <= end.bulk, "an index is longer than its chunk");
         let mut header = Header {
             cursor: Cursor(&bytes),
-            index: index..index + index_len,
-            bulk: bulk..segment.len(),
+            end: end.header,
+            index: start.index..end.index,
+            bulk: start.bulk..end.bulk,
         };
         let parsed = parse(&mut header, rows)?;
         ensure!(header.cursor.0.is_empty(), "a header has bytes left over");
         Ok(parsed)
+    }
+
+    /// How far it has been read.
+    pub(crate) fn position(&self) -> Position {
+        let header = self.end - self.cursor.0.len();
+        Position { header, index: self.index.start, bulk: self.bulk.start }
     }
 
     /// A scalar of `size` bytes.

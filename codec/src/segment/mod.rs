@@ -9,6 +9,7 @@ mod cursor;
 mod header;
 mod pager;
 mod source;
+pub(crate) mod tiny;
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
@@ -17,8 +18,8 @@ use bytes::Bytes;
 
 pub(crate) use builder::{Builder, TableId};
 pub(crate) use cursor::{Cursor, Put};
-pub(crate) use header::Header;
 pub use header::{Area, Starts};
+pub(crate) use header::{Header, Position};
 use pager::Pager;
 pub use source::Source;
 
@@ -35,11 +36,11 @@ pub(crate) const ALIGNMENT: usize = 128;
 const AREA_ALIGNMENT: usize = 16;
 
 /// A chunk, a table or a footer. Whatever it hands out has passed its checksum.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Segment {
     Resident(Bytes),
     /// Left in storage, and read a page at a time.
-    Paged(Pager),
+    Paged(Arc<Pager>),
 }
 
 /// Some bytes of a [`Segment`].
@@ -71,7 +72,7 @@ impl Segment {
     pub(crate) fn paged(source: Arc<dyn Source>, place: Range<u64>) -> Result<Self> {
         let len = (place.end - place.start) as usize;
         check_length(len)?;
-        Pager::open(source, place.start, len).map(Self::Paged)
+        Pager::open(source, place.start, len).map(|pager| Self::Paged(Arc::new(pager)))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -79,6 +80,15 @@ impl Segment {
             Self::Resident(bytes) => bytes.len(),
             Self::Paged(pager) => pager.len(),
         }
+    }
+
+    /// A chunk without the pages that have been read of its bulk, and the memory that it then takes.
+    /// `None` if all of it is in memory.
+    pub(crate) fn without_bulk(&self) -> Option<(Self, usize)> {
+        let Self::Paged(pager) = self else { return None };
+        let bulk = header::regions(self).map_or(0, |(_, regions)| regions.start.bulk);
+        let (pager, bytes) = pager.up_to(bulk);
+        Some((Self::Paged(Arc::new(pager)), bytes))
     }
 
     pub(crate) fn payload_start(&self) -> usize {

@@ -33,6 +33,16 @@ impl Pager {
         self.len
     }
 
+    /// A copy with only the pages that start before `end`, and their bytes.
+    pub(super) fn up_to(&self, end: usize) -> (Self, usize) {
+        let loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = BTreeMap::from_iter(loaded.range(..end).map(|(&at, pages)| (at, pages.clone())));
+        let bytes = self.front.len() + kept.values().map(Bytes::len).sum::<usize>();
+        let source = self.source.clone();
+        let front = self.front.clone();
+        (Self { source, front, loaded: Mutex::new(kept), ..*self }, bytes)
+    }
+
     /// `range` must lie within the segment.
     pub(super) fn read(&self, range: Range<usize>) -> Result<Bytes> {
         if range.is_empty() {

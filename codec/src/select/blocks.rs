@@ -89,7 +89,9 @@ pub(crate) fn smaller<T: Word>(
 
 /// Puts a stream that has been drafted as tiles into blocks, if that pays.
 pub(crate) fn shrink<T: Word>(stream: &mut StreamDraft<T>, sign: Sign, habit: &mut Habit) {
-    if let StreamDraft::Plain(values) | StreamDraft::Packed(values, _) = &*stream
+    if let StreamDraft::Plain(values)
+    | StreamDraft::Packed(values, _)
+    | StreamDraft::Tiers(values, _) = &*stream
         && let Some(blocks) = smaller(values, Unit::Number(sign), stream.size(), habit)
     {
         *stream = blocks;

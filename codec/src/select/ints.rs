@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use arrow_buffer::BooleanBuffer;
 
 use super::blocks::{self, Unit};
+use super::guess::Guessed;
 use super::stream::{self, Content};
 use super::{Contest, Wish, mask};
 use crate::Encoding;
@@ -14,6 +15,12 @@ use crate::column::lengths::LengthsDraft;
 use crate::column::mask::MaskDraft;
 use crate::simd::vectorized;
 use crate::tile::{Options, Sign, StreamDraft, Word};
+
+/// Fewer integers are not searched for repeats.
+const MIN_REPEATED: usize = 256;
+
+/// A GPU holds repeats as it would hold all their rows, so they must save a good deal.
+const REPEATS_HANDICAP: usize = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -68,9 +75,29 @@ pub(crate) fn choose<'a, T: Word>(
     if let Some(options) = forced.and_then(Encoding::options) {
         return IntsDraft::direct(StreamDraft::packed(values, setting.sign, options));
     }
+    if forced == Some(Encoding::Tiers) {
+        return IntsDraft::direct(stream::in_tiers(values, setting.sign));
+    }
     if let Some(blocks) = blocks::forced(&values, unit, forced) {
         return IntsDraft::direct(blocks);
     }
+    let guessed = Guessed { values: &values, sign: setting.sign, valid: None, wish: setting.wish };
+    if forced == Some(Encoding::Repeats) && !values.is_empty() {
+        return guessed.repeats().unwrap_or_else(|| guessed.repeating(1, 0));
+    }
+    let may_repeat = setting.wish.features && forced.is_none() && values.len() >= MIN_REPEATED;
+    let repeats = may_repeat.then(|| guessed.repeats()).flatten();
+    let draft = without_guess(values, setting, habit);
+    repeats.filter(|repeats| repeats.size() * REPEATS_HANDICAP < draft.size()).unwrap_or(draft)
+}
+
+fn without_guess<'a, T: Word>(
+    values: Cow<'a, [T]>,
+    setting: Setting<'a>,
+    habit: &mut Habit,
+) -> IntsDraft<'a, T> {
+    let forced = setting.wish.forced;
+    let unit = Unit::Number(setting.sign);
     if !setting.wish.is_small() || forced == Some(Encoding::Plain) {
         return in_tiles(values, setting, habit);
     }
@@ -85,7 +112,7 @@ pub(crate) fn choose<'a, T: Word>(
     }
 }
 
-fn in_tiles<'a, T: Word>(
+pub(super) fn in_tiles<'a, T: Word>(
     values: Cow<'a, [T]>,
     setting: Setting<'a>,
     habit: &mut Habit,
@@ -106,16 +133,17 @@ fn in_tiles<'a, T: Word>(
                 let direct = IntsDraft::direct(stream::choose(
                     values,
                     Content::Values(setting.sign),
+                    setting.wish,
                     habit.options,
                 ));
-                let mut contest = Contest::new(habit.kind, Kind::Direct, direct.size(), direct);
+                let mut contest = Contest::new(habit.kind, Kind::Direct, weighed(&direct), direct);
                 for (kind, handicap, draft) in rivals {
                     // Placing a value takes time, for which two bits stand. Nulls must be placed anyway.
                     let placing = match &draft.spread {
                         SpreadDraft::Runs(mask) | SpreadDraft::Sparse(_, mask) => mask.count / 4,
                         _ => 0,
                     };
-                    contest.offer(kind, draft.size() + placing, handicap, draft);
+                    contest.offer(kind, weighed(&draft) + placing, handicap, draft);
                 }
                 (contest.kind, contest.draft)
             }
@@ -123,6 +151,14 @@ fn in_tiles<'a, T: Word>(
     };
     (habit.kind, habit.options) = (Some(kind), draft.stream.options());
     draft
+}
+
+/// Its size, and more for the time that tiers take.
+fn weighed<T: Word>(draft: &IntsDraft<T>) -> usize {
+    match draft.stream {
+        StreamDraft::Tiers(..) => (draft.size() as f64 * stream::TIERS_HANDICAP) as usize,
+        _ => draft.size(),
+    }
 }
 
 struct Spreads<'v, 'a, T> {
@@ -160,27 +196,28 @@ impl<'a, T: Word> Spreads<'_, 'a, T> {
     fn stream(&self, rows: &BooleanBuffer) -> StreamDraft<'a, T> {
         let mut kept = Vec::with_capacity(rows.count_set_bits());
         rows.set_indices().for_each(|row| kept.push(self.values[row]));
-        stream::choose(kept.into(), Content::Values(self.setting.sign), self.previous)
+        stream::choose(
+            kept.into(),
+            Content::Values(self.setting.sign),
+            self.setting.wish,
+            self.previous,
+        )
     }
 
     fn runs(&self, starts: BooleanBuffer) -> IntsDraft<'a, T> {
-        IntsDraft { stream: self.stream(&starts), spread: SpreadDraft::Runs(mask::choose(starts)) }
+        let stream = self.stream(&starts);
+        IntsDraft::spread(SpreadDraft::Runs(mask::choose(starts)), stream)
     }
 
     fn sparse(&self, fill: T, rows: BooleanBuffer) -> IntsDraft<'a, T> {
-        IntsDraft {
-            stream: self.stream(&rows),
-            spread: SpreadDraft::Sparse(fill, mask::choose(rows)),
-        }
+        let stream = self.stream(&rows);
+        IntsDraft::spread(SpreadDraft::Sparse(fill, mask::choose(rows)), stream)
     }
 
     fn on_nulls(&self, validity: &'a MaskDraft) -> IntsDraft<'a, T> {
         let fill =
             validity.bits.iter().position(|valid| !valid).map_or(T::ZERO, |row| self.values[row]);
-        IntsDraft {
-            stream: self.stream(&validity.bits),
-            spread: SpreadDraft::SparseOnNulls(fill, validity),
-        }
+        IntsDraft::spread(SpreadDraft::SparseOnNulls(fill, validity), self.stream(&validity.bits))
     }
 }
 

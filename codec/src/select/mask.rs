@@ -2,9 +2,9 @@
 
 use arrow_buffer::BooleanBuffer;
 
-use super::stream::{self, Content};
-use super::{Contest, not_constant};
+use super::{Contest, not_constant, stream};
 use crate::column::mask::{Listed, MaskDraft};
+use crate::tile::Sign;
 use crate::{Encoding, Result};
 
 /// A bitmap is read many times faster than gaps.
@@ -27,7 +27,7 @@ pub(crate) fn choose(bits: BooleanBuffer) -> MaskDraft {
 }
 
 fn as_gaps(mask: &MaskDraft, listed: Listed) -> MaskDraft {
-    mask.as_gaps(listed, |gaps| stream::choose(gaps.into(), Content::Items, None))
+    mask.as_gaps(listed, |gaps| stream::flat(gaps.into(), Sign::Unsigned))
 }
 
 /// The true rows of a boolean column.

@@ -5,10 +5,12 @@
 
 mod blocks;
 mod distinct;
+pub(crate) mod guess;
 pub(crate) mod ints;
 pub(crate) mod mask;
 pub(crate) mod stream;
 pub(crate) mod strings;
+mod template;
 mod tokens;
 pub(crate) mod values;
 
@@ -19,6 +21,10 @@ use crate::{Encoding, Error, Profile};
 pub(crate) struct Wish {
     pub(crate) forced: Option<Encoding>,
     pub(crate) profile: Profile,
+    /// Whether to try the forms that release 0.1 lacks.
+    pub(crate) features: bool,
+    /// For the items of lists that all have one length, that length. Else 0.
+    pub(crate) list_len: usize,
 }
 
 impl Wish {

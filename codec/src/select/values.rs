@@ -243,7 +243,7 @@ impl<'a, T: Word> Column<'a, T> {
         );
         let mut candidate = self.candidate(ValuesDraft::Dictionary(codes));
         if let Some(entries) = entries {
-            let (size, table) = Column::table(&entries, self.number);
+            let (size, table) = Column::table(&entries, self.number, self.wish);
             candidate.size += TABLE_OVERHEAD + size;
             candidate.table = Some((entries, table));
         }
@@ -251,7 +251,7 @@ impl<'a, T: Word> Column<'a, T> {
     }
 
     /// A dictionary's entries as a chunk, and its size.
-    fn table(entries: &'a [T], number: Number) -> (usize, Builder) {
+    fn table(entries: &'a [T], number: Number, wish: Wish) -> (usize, Builder) {
         // A table of `Float16` has the type of its bits.
         let number = if number == Number::Float && T::BITS < 32 {
             Number::Integer(Sign::Signed)
@@ -262,7 +262,7 @@ impl<'a, T: Word> Column<'a, T> {
             values: entries,
             number,
             validity: None,
-            wish: Wish::default(),
+            wish: Wish { features: wish.features, ..Wish::default() },
             quantizer: None,
         };
         let values = column.choose(&mut Memory::default(), false);

@@ -14,6 +14,7 @@ mod plan;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod tiers;
 mod word;
 mod zstd;
 
@@ -25,9 +26,11 @@ pub(crate) use packed::{FEW_ROWS, NarrowTile};
 pub use packed::{Packed, Reference, Width};
 pub(crate) use patch::PatchList;
 pub use patch::Patches;
-pub(crate) use plan::StreamPlan;
+pub(crate) use plan::{StreamPlan, Survey, delta_gain};
 pub(crate) use stream::StreamDraft;
 pub use stream::{Stream, StreamForm};
+pub use tiers::{Ladder, Tiers};
+pub(crate) use tiers::{Numbering, TiersPlan};
 pub use word::Word;
 pub(crate) use word::{Sign, with_word};
 

@@ -65,9 +65,13 @@ impl<'a, T: Word> Keys<'a, T> {
 
     /// The [`fence`] of the whole stream.
     fn fence(&self) -> T {
+        fence(self.sorted_sample())
+    }
+
+    fn sorted_sample(&self) -> [T; SAMPLED_KEYS] {
         let per_tile = TILE - usize::from(self.delta);
         let count = self.values.len() - usize::from(self.delta) * tile_count(self.values.len());
-        fence(count, |index| {
+        sorted_sample(count, |index| {
             let row = index / per_tile * TILE + index % per_tile;
             match self.delta {
                 true => self.values[row + 1].wrapping_sub(self.values[row]) ^ self.flip,
@@ -77,14 +81,21 @@ impl<'a, T: Word> Keys<'a, T> {
     }
 }
 
-/// The key below which one counts as a low outlier, judged from 64 evenly spaced ones of `count`:
-/// the fifth lowest, less a quarter of its distance to the fifth highest.
-fn fence<T: Word>(count: usize, key: impl Fn(usize) -> T) -> T {
+const SAMPLED_KEYS: usize = 64;
+
+/// Evenly spaced ones of `count` keys, or zeros if there are none.
+fn sorted_sample<T: Word>(count: usize, key: impl Fn(usize) -> T) -> [T; SAMPLED_KEYS] {
     if count == 0 {
-        return T::ZERO;
+        return [T::ZERO; _];
     }
-    let mut sample: [T; 64] = std::array::from_fn(|index| key(index * count / 64));
+    let mut sample = std::array::from_fn(|index| key(index * count / SAMPLED_KEYS));
     sample.sort_unstable();
+    sample
+}
+
+/// The key below which one counts as a low outlier: the fifth lowest of the sample, less a quarter
+/// of its distance to the fifth highest.
+fn fence<T: Word>(sample: [T; SAMPLED_KEYS]) -> T {
     let low = sample[4];
     let high = sample[59];
     low.wrapping_sub((high.wrapping_sub(low) >> 2).min(low))
@@ -108,7 +119,7 @@ fn cheapest_width(histogram: &Histogram, patch_width: usize) -> usize {
 
 /// A factor common to all distances between keys.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Stride<T> {
+pub(crate) struct Stride<T> {
     pub(super) value: T,
     shift: u32,
     /// Of the odd part, modulo the word's range.
@@ -184,6 +195,55 @@ impl<T: Word> Extremes<T> {
             fenced: self.fenced.min(other.fenced),
             greatest: self.greatest.max(other.greatest),
         }
+    }
+}
+
+/// About how many bits fewer a value takes as a difference. It is negative for unordered values.
+pub(crate) fn delta_gain<T: Word>(values: &[T], sign: Sign) -> f64 {
+    let bits = |delta, flip| {
+        let sample = Keys::new(values, delta, flip).sorted_sample();
+        let median = sample[SAMPLED_KEYS / 2];
+        let bits =
+            sample.iter().map(|&key| key.max(median).wrapping_sub(key.min(median)).bit_len());
+        f64::from(bits.sum::<u32>()) / SAMPLED_KEYS as f64
+    };
+    bits(false, sign.flip()) - bits(true, T::TOP_BIT)
+}
+
+/// Where the keys of a stream lie.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Survey<T> {
+    pub(crate) delta: bool,
+    /// Turns a value into its key.
+    pub(super) flip: T,
+    pub(super) least: T,
+    /// The least that is no outlier.
+    pub(super) floor: T,
+    /// Of a sample.
+    pub(super) median: T,
+    pub(super) stride: Stride<T>,
+    /// The bits of the greatest key's distance from the least, in strides.
+    pub(crate) width: usize,
+}
+
+impl<T: Word> Survey<T> {
+    pub(crate) fn new(values: &[T], sign: Sign, delta: bool) -> Self {
+        let flip = if delta { T::TOP_BIT } else { sign.flip() };
+        let keys = &mut Keys::new(values, delta, flip);
+        let sample = keys.sorted_sample();
+        let low = sample[2];
+        let median = sample[SAMPLED_KEYS / 2];
+        let fence = low.wrapping_sub((median.wrapping_sub(low) >> 1).min(low));
+        let mut all = Extremes { least: median, fenced: median, greatest: median };
+        for tile in 0..tile_count(values.len()) {
+            all = all.join(vectorized(
+                #[inline(always)]
+                || Extremes::of_keys(keys.of_tile(tile), fence),
+            ));
+        }
+        let stride = Stride::of_keys(keys, all.least);
+        let width = stride.divide(all.greatest.wrapping_sub(all.least)).bit_len() as usize;
+        Self { delta, flip, least: all.least, floor: all.fenced, median, stride, width }
     }
 }
 
@@ -302,7 +362,7 @@ fn extremes_by_tile<T: Word>(keys: &mut Keys<T>, options: Options) -> Vec<Extrem
                     None => Extremes::of_keys(keys, T::ZERO),
                     Some(Scope::Stream) => Extremes::of_keys(keys, common),
                     Some(Scope::Tile) => {
-                        Extremes::of_keys(keys, fence(keys.len(), |slot| keys[slot]))
+                        Extremes::of_keys(keys, fence(sorted_sample(keys.len(), |slot| keys[slot])))
                     }
                 }
             },

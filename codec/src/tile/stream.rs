@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::blocks::{LC, ZSTD};
-use super::{Blocks, BlocksDraft, Options, Packed, Sign, StreamPlan, TILE, Word};
+use super::tiers::TIERS;
+use super::{Blocks, BlocksDraft, Options, Packed, Sign, StreamPlan, TILE, Tiers, TiersPlan, Word};
 use crate::Result;
 use crate::rows::{Rows, TileRows};
 use crate::segment::{Area, Builder, Header, Segment};
@@ -35,6 +36,8 @@ pub enum StreamForm {
     Packed(Packed),
     /// Compressed a block at a time.
     Blocks(Blocks),
+    /// The common ones in fewer bits than the rare ones.
+    Tiers(Box<Tiers>),
 }
 
 impl Stream {
@@ -42,6 +45,7 @@ impl Stream {
         let form = match header.get()? {
             PLAIN => StreamForm::Plain(header.bulk(len * size)?),
             CONSTANT => StreamForm::Constant(header.word(size)?),
+            TIERS => StreamForm::Tiers(Box::new(Tiers::parse(header, len, size)?)),
             form @ (LC | ZSTD) => StreamForm::Blocks(Blocks::parse(header, form, len, size)?),
             form => {
                 StreamForm::Packed(Packed::parse(header, Options::from_form(form)?, len, size)?)
@@ -51,8 +55,17 @@ impl Stream {
     }
 
     /// Whether a value depends on the one before it.
-    pub(crate) fn has_delta(&self) -> bool {
-        matches!(&self.form, StreamForm::Packed(packed) if packed.options.delta)
+    pub fn has_delta(&self) -> bool {
+        match &self.form {
+            StreamForm::Packed(packed) => packed.options.delta,
+            StreamForm::Tiers(tiers) => tiers.firsts.is_some(),
+            _ => false,
+        }
+    }
+
+    /// Whether any one value can be read in a few steps.
+    pub fn is_flat(&self) -> bool {
+        !self.has_delta() && !matches!(self.form, StreamForm::Blocks(_) | StreamForm::Tiers(_))
     }
 
     /// The name of its encoding, such as `delta-aafl` or `zstd`.
@@ -62,6 +75,7 @@ impl Stream {
             StreamForm::Constant(_) => "constant".into(),
             StreamForm::Packed(packed) => packed.options.name(),
             StreamForm::Blocks(blocks) => blocks.name(),
+            StreamForm::Tiers(tiers) => tiers.name().into(),
         }
     }
 
@@ -77,6 +91,7 @@ impl Stream {
         match &self.form {
             StreamForm::Constant(value) => out.fill(T::truncate(*value)),
             StreamForm::Packed(packed) => packed.read(segment, self.len, rows, out)?,
+            StreamForm::Tiers(tiers) => tiers.read(segment, self.len, rows, out)?,
             StreamForm::Blocks(blocks) => {
                 blocks.with_tile(segment, self.len, rows.tile, |tile| rows.extract(tile, out))?;
             }
@@ -157,6 +172,7 @@ pub(crate) enum StreamDraft<'a, T: Word> {
     Constant(T),
     Packed(Cow<'a, [T]>, StreamPlan<T>),
     Blocks(BlocksDraft<T>),
+    Tiers(Cow<'a, [T]>, Box<TiersPlan<T>>),
 }
 
 impl<'a, T: Word> StreamDraft<'a, T> {
@@ -185,6 +201,7 @@ impl<'a, T: Word> StreamDraft<'a, T> {
             Self::Constant(_) => 1 + size_of::<T>(),
             Self::Packed(_, plan) => plan.size(),
             Self::Blocks(blocks) => blocks.size(),
+            Self::Tiers(_, plan) => plan.size(),
         }
     }
 
@@ -205,6 +222,7 @@ impl<'a, T: Word> StreamDraft<'a, T> {
             }
             Self::Packed(values, plan) => plan.write(values, out),
             Self::Blocks(blocks) => blocks.write(out),
+            Self::Tiers(values, plan) => plan.write(values, out),
         }
     }
 }

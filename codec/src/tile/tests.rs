@@ -11,7 +11,7 @@ use crate::rows::Rows;
 use crate::segment::{Area, Builder, Header, Segment};
 use crate::simd::testing::at_every_level;
 
-fn write<T: Word>(draft: &StreamDraft<T>, len: usize) -> (Vec<u8>, Segment, Stream) {
+pub(super) fn write<T: Word>(draft: &StreamDraft<T>, len: usize) -> (Vec<u8>, Segment, Stream) {
     let mut builder = Builder::default();
     draft.write(&mut builder);
     let (bytes, _) = builder.finish(len);
@@ -106,7 +106,7 @@ fn check<T: Word>(values: &[T], sign: Sign, options: Options, rng: &mut SmallRng
     stream
 }
 
-fn random(width: u32, rng: &mut SmallRng) -> u128 {
+pub(super) fn random(width: u32, rng: &mut SmallRng) -> u128 {
     rng.random::<u128>().checked_shr(128 - width).unwrap_or(0)
 }
 

@@ -79,6 +79,23 @@ fn a_row_costs_a_few_pages() {
 }
 
 #[test]
+fn a_later_call_reads_no_header_or_table_again() {
+    let rng = &mut SmallRng::seed_from_u64(5);
+    let labels = (0..400_000).map(|_| format!("label {}", rng.random_range(0..200)));
+    let array: ArrayRef = Arc::new(StringArray::from_iter_values(labels));
+    let bytes = write(&[batch_of(array.clone())], WriteOptions::default());
+    let [once, twice] = [&[50_000][..], &[50_000, 90_000]].map(|rows| {
+        pages_read(&bytes, |reader| {
+            for &row in rows {
+                let taken = reader.project(&[0]).unwrap().take(&[row]).unwrap();
+                assert_same(taken.column(0), &array.slice(row as usize, 1));
+            }
+        })
+    });
+    assert_eq!(twice - once, 1);
+}
+
+#[test]
 fn a_few_of_many_columns_cost_little_of_the_footer() {
     let column = |index: i32| {
         (format!("c{index}"), Arc::new(Int32Array::from(vec![index, -index])) as ArrayRef)

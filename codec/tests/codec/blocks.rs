@@ -74,14 +74,15 @@ proptest! {
 #[test]
 fn the_small_profile_finds_what_tiles_miss() {
     let rng = &mut SmallRng::seed_from_u64(1);
-    let skewed =
-        Int32Array::from_iter_values((0..9000).map(|_| rng.random::<u8>().leading_zeros() as i32));
+    let motifs: [[u8; 30]; 8] = rng.random();
+    let motifs = (0..300).flat_map(|_| motifs[rng.random_range(0..8)]);
+    let motifs = Int32Array::from_iter_values(motifs.map(i32::from));
     let smooth =
         Float64Array::from_iter_values((0..5000).map(|row| (2.0 + f64::from(row) / 9e3).sqrt()));
     let paragraph: String = (0..700).map(|_| rng.random_range('a'..='z')).collect();
     let text = StringArray::from_iter_values((0..100).map(|row| format!("{row}{paragraph}")));
     let cases: [(ArrayRef, _); 3] =
-        [(Arc::new(skewed), "zstd"), (Arc::new(smooth), "lc:"), (Arc::new(text), "zstd")];
+        [(Arc::new(motifs), "zstd"), (Arc::new(smooth), "lc:"), (Arc::new(text), "zstd")];
     for (array, expected) in cases {
         let [fast, small] =
             [WriteOptions::default(), small()].map(|options| encode(&array, options).unwrap());

@@ -10,7 +10,7 @@ use arrow_array::{
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, Schema};
-use fletch_codec::{CompressedColumn, ErrorKind, WriteOptions};
+use fletch_codec::{CompressedColumn, ErrorKind, Release, WriteOptions};
 
 use crate::model::rows;
 use crate::{batch_of, open, read_all, write};
@@ -131,7 +131,8 @@ pub(crate) fn growing(groups: usize, restart: usize) -> Vec<RecordBatch> {
 
 #[test]
 fn a_growing_dictionary_takes_linear_room() {
-    let options = WriteOptions::default().with_row_group_rows(100);
+    // As a template, the entries would take next to no room however often they were stored.
+    let options = WriteOptions::default().with_row_group_rows(100).with_readable_by(Release::V0_1);
     let batches = growing(200, usize::MAX);
     let all = write(&batches, options.clone());
     let last = write(&batches[199..], options);

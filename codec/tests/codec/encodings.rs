@@ -6,12 +6,13 @@ use std::sync::Arc;
 use arrow_array::*;
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
-use fletch_codec::{CompressedColumn, Encoding, ErrorKind};
+use fletch_codec::{CompressedColumn, Encoding, ErrorKind, Release, WriteOptions};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::generate::{array, flat_types};
 use crate::model::assert_same;
+use crate::round_trip::encode;
 
 const ROWS: usize = 40_000;
 
@@ -68,15 +69,17 @@ fn other_forced_encodings_are_used() {
         Arc::new(BooleanArray::from_iter((0..3000).map(|row| Some(row % 7 > 0))));
     let same: ArrayRef = Arc::new(StringArray::from(vec![Some("a"), None, Some("a")]));
     for (array, encodings) in [
-        (floats, &[Plain, Dictionary, Runs, Sparse, Alp, AlpRd][..]),
-        (strings, &[Plain, Dictionary, Runs, Sparse, OnPair]),
+        (floats, &[Plain, Dictionary, Runs, Sparse, Alp, AlpRd, Tiers, Repeats][..]),
+        (strings, &[Plain, Dictionary, Runs, Sparse, OnPair, Tiers, Template, Prefixes]),
         (booleans, &[Plain, Runs, Sparse]),
         (same, &[Constant]),
     ] {
         for &encoding in encodings {
             let column = CompressedColumn::encode(&array, Some(encoding)).unwrap();
             assert!(
-                names(&column).contains(encoding.name()),
+                names(&column)
+                    .iter()
+                    .any(|name| name.trim_start_matches("delta-") == encoding.name()),
                 "{encoding} gave {:?}",
                 names(&column)
             );
@@ -92,7 +95,7 @@ fn an_encoding_that_does_not_fit_says_which_do() {
     };
     assert_eq!(
         message(&StringArray::from(vec!["a"]), Encoding::Afl),
-        "the encoding `afl` does not fit the type Utf8; these do: plain, constant, dictionary, runs, sparse, onpair, zstd"
+        "the encoding `afl` does not fit the type Utf8; these do: plain, constant, dictionary, runs, sparse, onpair, zstd, tiers, template, prefixes"
     );
     assert!(
         message(&Int32Array::from(vec![1]), Encoding::Alp).contains("does not fit the type Int32")
@@ -162,6 +165,85 @@ fn strings() {
         |count| (0..count).map(|_| words[rng.random_range(0..8)]).collect::<Vec<_>>().join(" ");
     assert_chosen(StringArray::from_iter_values((0..ROWS).map(|_| phrase(1))), "dictionary", 3.3);
     assert_chosen(StringViewArray::from_iter_values((0..ROWS).map(|_| phrase(8))), "onpair", 60.0);
+}
+
+#[test]
+fn skewed_values_come_near_their_entropy() {
+    let rng = &mut rng();
+    // Each value is half as likely as the one before it, which is two bits.
+    let mut halving = || rng.random::<u32>().trailing_zeros() as usize;
+    assert_chosen(Int64Array::from_iter_values((0..ROWS).map(|_| halving() as i64)), "tiers", 2.35);
+    let label = |rank: usize| format!("label {}", rank * 7 % 20);
+    assert_chosen(StringArray::from_iter_values((0..ROWS).map(|_| label(halving()))), "tiers", 2.5);
+    let mut time = 0;
+    let times = (0..ROWS).map(|_| {
+        time += 1000 << halving();
+        time
+    });
+    assert_chosen(Int64Array::from_iter_values(times), "delta-tiers", 2.8);
+}
+
+#[test]
+fn strings_with_structure() {
+    let rng = &mut rng();
+    let mut strings = |text: &mut dyn FnMut(usize, &mut SmallRng) -> String| {
+        StringArray::from_iter_values((0..ROWS).map(|row| text(row, rng)))
+    };
+    assert_chosen(strings(&mut |row, _| format!("ORD-{row:09}")), "template", 0.3);
+    assert_chosen(strings(&mut |row, _| format!("node{row}.cafe")), "template", 0.3);
+    assert_chosen(
+        strings(&mut |_, rng| format!("{:032X}", rng.random::<u128>())),
+        "template",
+        128.5,
+    );
+    let time =
+        |at: usize| format!("2026-03-01T{:02}:{:02}:{:02}Z", at / 3600, at / 60 % 60, at % 60);
+    assert_chosen(strings(&mut |row, rng| time(2 * row + rng.random_range(0..2))), "template", 2.6);
+    let mut odd = |row, _: &mut _| if row % 100 == 0 { "unknown".into() } else { time(row) };
+    assert_chosen(strings(&mut odd), "template", 2.0);
+
+    let mut words = Vec::from_iter(
+        (0..ROWS).map(|_| String::from_iter((0..6).map(|_| rng.random_range('g'..='v')))),
+    );
+    words.sort();
+    assert_chosen(StringArray::from(words), "prefixes", 17.0);
+}
+
+#[test]
+fn repeats_are_stored_once() {
+    let rng = &mut rng();
+    let sequence = Vec::from_iter((0..ROWS + 8).map(|_| rng.random_range(0..1 << 16)));
+    assert_chosen(
+        Int32Array::from_iter_values((0..ROWS).map(|row| sequence[row % 500])),
+        "repeats",
+        0.4,
+    );
+    let windows = sequence.windows(8).map(|window| Some(window.iter().copied().map(Some)));
+    assert_chosen(
+        ListArray::from_iter_primitive::<types::Int32Type, _, _>(windows),
+        "repeats",
+        16.6,
+    );
+}
+
+#[test]
+fn a_nearly_constant_chunk_is_tiny() {
+    let array =
+        StringArray::from_iter_values((0..1 << 17).map(|row| ["army", "navy"][row / 100_000]));
+    let column = CompressedColumn::encode(&array, None).unwrap();
+    let chunk = &column.chunks()[0];
+    assert!(chunk.place().end - chunk.place().start <= 256 && chunk.bytes().len() > 1024);
+    assert_same(&column.decode().unwrap(), &array);
+}
+
+#[test]
+fn a_forced_feature_is_refused_for_a_release_that_lacks_it() {
+    let array: ArrayRef = Arc::new(Int32Array::from(vec![1, 2, 3]));
+    let options = WriteOptions::default().with_readable_by(Release::V0_1);
+    assert_eq!(
+        encode(&array, options.with_encoding("x", Encoding::Tiers)).unwrap_err().to_string(),
+        r#"column "x": it needs "tiers", which release 0.1 cannot read"#
+    );
 }
 
 #[test]

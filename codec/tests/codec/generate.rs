@@ -111,7 +111,8 @@ pub(crate) fn bits(len: usize, rng: &mut SmallRng) -> BooleanBuffer {
     })
 }
 
-/// Values from `fresh`, made to be all different, few, in runs, mostly one, or constant.
+/// Values from `fresh`, made to be all different, few, skewed, in runs, in a cycle, mostly one, or
+/// constant.
 fn patterned<T: Clone>(
     len: usize,
     rng: &mut SmallRng,
@@ -120,14 +121,16 @@ fn patterned<T: Clone>(
     let pool: Vec<T> = (0..*[1, 2, 7, 60, 1500].choose(rng).unwrap().min(&(len + 1)))
         .map(|_| fresh(rng))
         .collect();
-    let pattern = rng.random_range(0..6);
+    let pattern = rng.random_range(0..8);
     let mut last = pool[0].clone();
     let repeats = *[0.6, 0.95, 0.999].choose(rng).unwrap();
-    let next = |_| {
+    let next = |row: usize| {
         last = match pattern {
             0 => pool.choose(rng).unwrap().clone(),
             1 if rng.random_bool(repeats) => last.clone(),
             2 if rng.random_bool(repeats) => pool[0].clone(),
+            3 => pool[rng.random_range(0..pool.len()) >> rng.random_range(0..9)].clone(),
+            4 if row % 997 < 996 => pool[row % pool.len()].clone(),
             _ => fresh(rng),
         };
         last.clone()
@@ -201,10 +204,49 @@ fn strings(text: bool, len: usize, rng: &mut SmallRng) -> Vec<Vec<u8>> {
     ];
     let most = *[1, 2, 4, 12, 40].choose(rng).unwrap();
     let noise = !text && rng.random();
-    patterned(len, rng, |rng| match rng.random_range(0..=most) {
+    let mut template = rng.random_bool(0.35).then(|| template(rng));
+    let mut rows = patterned(len, rng, |rng| match rng.random_range(0..=most) {
+        _ if let Some(spell) = template.as_mut().filter(|_| rng.random_bool(0.97)) => {
+            spell(rng).into()
+        }
         count if noise => (0..count).map(|_| rng.random()).collect(),
         count => (0..count).flat_map(|_| WORDS.choose(rng).unwrap().bytes()).collect(),
-    })
+    });
+    if rng.random_bool(0.2) {
+        rows.sort();
+    }
+    rows
+}
+
+/// Gives rows of numbers in one fixed text. A few are padded in another way, or too long.
+fn template(rng: &mut SmallRng) -> impl FnMut(&mut SmallRng) -> String + use<> {
+    const TEXTS: [&str; 7] =
+        ["-", ":", "T", "", "ORD-", "née", "https://example.org/some/long/path/node"];
+    let field = |rng: &mut SmallRng| {
+        let bits = rng.random_range(1..70);
+        let start = rng.random::<u128>() >> (128 - bits);
+        (*TEXTS.choose(rng).unwrap(), rng.random_range(0..5), rng.random_range(1..22), bits, start)
+    };
+    let mut fields = Vec::from_iter((0..*[1, 1, 2, 5].choose(rng).unwrap()).map(|_| field(rng)));
+    let ending = *TEXTS.choose(rng).unwrap();
+    move |rng| {
+        let mut row = String::new();
+        for (text, kind, width, bits, counter) in &mut fields {
+            *counter += rng.random_range(0..3);
+            let any = rng.random::<u128>() >> (128 - *bits);
+            let width = *width + usize::from(rng.random_bool(0.01));
+            let hex_width = (*bits as usize).div_ceil(4);
+            row += text;
+            row += &match kind {
+                0 => counter.to_string(),
+                1 => format!("{counter:0width$}"),
+                2 => (any >> rng.random_range(0..*bits)).to_string(),
+                3 => format!("{any:0hex_width$x}"),
+                _ => format!("{any:0hex_width$X}"),
+            };
+        }
+        row + ending
+    }
 }
 
 fn pack(values: impl IntoIterator<Item = i128>, size: usize) -> Buffer {

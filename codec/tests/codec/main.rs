@@ -16,6 +16,8 @@ mod order;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod predicates;
+mod references;
+mod related;
 mod round_trip;
 mod scan;
 mod sketches;

@@ -9,7 +9,7 @@ use arrow_array::{
 };
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, Schema};
-use fletch_codec::{CompressedColumn, Encoding, ErrorKind, WriteOptions};
+use fletch_codec::{CompressedColumn, Encoding, ErrorKind, Release, WriteOptions};
 use proptest::prelude::*;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -76,6 +76,26 @@ proptest! {
         let array = array(&data_type, len, rng);
         let options = WriteOptions::default().with_row_group_rows(len / groups + 1);
         check_access(&encode(&array, options).unwrap(), &array, rng);
+    }
+
+    #[test]
+    fn any_type_for_the_first_release(data_type in any_type(), len in any_len(), seed: u64) {
+        // The writer fails if a chunk or a table has used a feature.
+        let array = array(&data_type, len, &mut SmallRng::seed_from_u64(seed));
+        let column = encode(&array, WriteOptions::default().with_readable_by(Release::V0_1));
+        assert_same(&column.unwrap().decode().unwrap(), &array);
+    }
+
+    #[test]
+    fn strings_with_a_head(
+        data_type in prop::sample::select(&[DataType::Utf8, DataType::BinaryView, DataType::FixedSizeBinary(3)][..]),
+        encoding in prop::sample::select(&[Encoding::Template, Encoding::Prefixes][..]),
+        len in any_len(),
+        seed: u64,
+    ) {
+        let rng = &mut SmallRng::seed_from_u64(seed);
+        let array = array(&data_type, len, rng);
+        check_access(&encode(&array, WriteOptions::default().with_encoding("x", encoding)).unwrap(), &array, rng);
     }
 
     #[test]

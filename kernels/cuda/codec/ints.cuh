@@ -44,7 +44,7 @@ struct alignas(16) Scratch {
 //
 // Under a spread, a step of rows needs at most a step's worth of neighbouring values. Those lie in
 // the last two steps that the stream has given, which are kept in a ring in shared memory.
-template <class T, int V, bool SPREAD>
+template <class T, int V, u32 FEATURES>
 class IntsCursor {
   using S = Step<T, V>;
 
@@ -52,7 +52,7 @@ class IntsCursor {
   // The tile must exist, and have `len` rows.
   template <class Shared>
   FLETCH_FN IntsCursor(const Ints& ints, u32 tile, u32 len, Shared& scratch, Fault& fault)
-      : ints_(ints), spread_(SPREAD ? u32(ints.spread) : u32(DIRECT)) {
+      : ints_(ints), spread_(FEATURES & SPREADS ? u32(ints.spread) : u32(DIRECT)) {
     if (spread_ == DIRECT) {
       stream_.open(ints.stream, tile, fault);
       return;
@@ -109,7 +109,7 @@ class IntsCursor {
  private:
   const Ints& ints_;
   const u32 spread_;
-  StreamCursor<T, V> stream_;
+  StreamCursor<T, V, FEATURES> stream_;
   u32 word_;     // This lane's 32 rows of the mask.
   u32 rank_;     // The mask's rows before those.
   u32 decoded_;  // Where the stream's next step begins.

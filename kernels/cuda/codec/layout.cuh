@@ -55,10 +55,19 @@ enum StreamOption : u32 {
   DELTA = 16,
   PATCHED = 32,
   STRIDED = 64,
+  TIERED = 128,
+  FOLDED = 256,
 };
+
+// Where the options of a stream in tiers hold how many it has, how many are listed, and the shift.
+constexpr u32 TIER_COUNT_AT = 9, LISTED_TIERS_AT = 12, LIST_SHIFT_AT = 15;
+
+// What a kernel is compiled to handle. Leaving out what a column does not use saves registers.
+enum Feature : u32 { SPREADS = 1, MAPS = 2, TIERS = 4, HEADS = 8, ALL_FEATURES = 15 };
 
 // A plain stream is described as a horizontal one at full width, and a constant one as a
 // reference with width 0. The first 32 bytes are all that direct access to `afor` reads.
+// With tiers, `width` has five bits for each, `references` is the list, and `starts` count bytes.
 struct Stream {
   const u32* packed;
   u32 options, width;
@@ -127,6 +136,31 @@ struct alignas(16) MaskChunk {
 // `ENTRIES` are a dictionary's. `LIST` has lengths and no bytes.
 enum StringForm : u32 { PLAIN, ENTRIES, ONPAIR, LIST };
 
+// A number of a template.
+struct Field {
+  Stream numbers;  // Without delta, patches or tiers.
+  u64 kept_bits;
+  u64 too_long;  // The least number with more digits than `width`, or 0 if there is none.
+  u32 text_len;  // Of the text before it.
+  u16 width;
+  u16 ten;  // The letter for that digit, or 0 in a decimal number.
+};
+
+enum HeadForm : u32 { TEMPLATE, PREFIXES };
+
+// How joined strings begin. A template's texts follow it in memory.
+struct Head {
+  const u32* rest_starts;  // Of the bytes that the rows have besides.
+  u32 rest_total, form;
+  Ints shared;
+  Mask fits;
+  u32 field_count, ending_len;
+  u32 least_len;  // Of a row that fits.
+  u32 varying;    // A bit for each field that can be too long.
+  Field fields[8];
+};
+
+// With a `head`, all but `rows`, `total` and `starts` describe the rest of the rows.
 struct alignas(16) StringsChunk {
   Rows rows;
   u32 form, total;            // `total` counts decoded bytes, or a list's child rows.
@@ -139,7 +173,21 @@ struct alignas(16) StringsChunk {
   const u32* code_starts;
   Ints ints;  // Lengths, or a dictionary's codes.
   Stream codes;
-  u64 padding;
+  const Head* head;
+};
+
+enum Rule : u32 { NO_GUESS, DIFFERENCE, FUNCTION, REPEAT };
+
+// Integers that become an aligned stream at `out`, of `width` bits from `least`.
+struct RepackChunk {
+  Rows rows;
+  Ints ints;
+  Stream base;  // Without delta, patches, tiers or a reference for each tile.
+  Stream entries;
+  u32* out;
+  u64 least, first;
+  u64 base_bits;  // A bit for each that the base's integers have.
+  u32 size, width, rule, period, hop, padding;
 };
 
 // A stream in LC blocks, of `rows.count` values.
@@ -154,6 +202,7 @@ struct alignas(16) BlocksChunk {
   u32 pipeline, padding[3];
 };
 
+static_assert(sizeof(Head) == 1608 && sizeof(RepackChunk) == 600, "see descriptor.rs");
 static_assert(sizeof(BlocksChunk) == 64, "see descriptor.rs");
 static_assert(sizeof(Stream) == 120 && sizeof(ValuesChunk) == 448, "see descriptor.rs");
 static_assert(sizeof(MaskChunk) == 176 && sizeof(StringsChunk) == 496, "see descriptor.rs");

@@ -3,6 +3,7 @@
 
 #include "codec/delta.cuh"
 #include "codec/patch.cuh"
+#include "codec/tiers.cuh"
 
 namespace fletch {
 
@@ -39,7 +40,7 @@ struct Frame {
   }
 };
 
-// Value `index < stream.count` of a stream without delta, read by one thread.
+// Value `index < stream.count` of a stream without delta or tiers, read by one thread.
 template <class T>
 FLETCH_FN T flat_value(const Stream& stream, u32 index, Fault& fault) {
   Frame<T> frame;
@@ -49,46 +50,63 @@ FLETCH_FN T flat_value(const Stream& stream, u32 index, Fault& fault) {
   return value;
 }
 
-// The same for any stream. With delta it costs a walk through the tile.
+// The same for any stream. With delta it costs a walk through the tile, and with tiers through its masks.
 template <class T>
 FLETCH_FN T stream_value(const Stream& stream, u32 index, Fault& fault) {
-  if (!(stream.options & DELTA)) return flat_value<T>(stream, index, fault);
+  const u32 options = stream.options;
+  if (!(options & (DELTA | TIERED))) return flat_value<T>(stream, index, fault);
   const u32 tile = index / TILE, last = index % TILE;
   Frame<T> frame;
   frame.open(stream, tile, fault);
-  T value = load(static_cast<const T*>(stream.firsts) + tile);
+  Ladder ladder;
+  if (options & TIERED) ladder.open(stream, tile, fault);
+  // The values of some slots, without their patches.
+  const auto sum = [&](u32 from, u32 to) -> T {
+    if (options & TIERED)
+      return T(to - from) * frame.reference + frame.stride * sum_in_tiers<T>(ladder, from, to, fault);
+    T total = 0;
 #pragma unroll 2
-  for (u32 i = 1; i <= last; i++) value += frame.at(i);
-  if (frame.options & PATCHED) {
+    for (u32 i = from; i < to; i++) total += frame.at(i);
+    return total;
+  };
+  T value = sum(options & DELTA ? 1 : last, last + 1);
+  if (!(options & DELTA)) {
+    if (options & PATCHED) patch_value(stream.patches, frame.stride, index, value, fault);
+    return value;
+  }
+  if (options & PATCHED) {
     const Records<T> records(stream.patches, tile, fault);
     for (u32 k = 0; k < records.count; k++) {
       const u32 i = records.position(k);
       if (i == 0 || i > last) continue;
-      value += stream.patches.reference.as<T>() + frame.stride * records.number(k) - frame.at(i);
+      value += stream.patches.reference.as<T>() + frame.stride * records.number(k) - sum(i, i + 1);
     }
   }
-  return value;
+  return value + load(static_cast<const T*>(stream.firsts) + tile);
 }
 
 // Decodes one tile of a stream with a whole warp.
-template <class T, int V>
+template <class T, int V, u32 FEATURES>
 class StreamCursor {
  public:
   // The tile must exist.
   FLETCH_FN void open(const Stream& stream, u32 tile, Fault& fault) {
     frame_.open(stream, tile, fault);
     len_ = tile_len(stream.count, tile);
+    if (has_tiers()) tiers_.open(stream, tile, fault);
     if (has_delta()) carry_ = load(static_cast<const T*>(stream.firsts) + tile);
     if (frame_.options & PATCHED) patches_.open(stream.patches, frame_.stride, tile, len_, fault);
   }
 
   FLETCH_FN bool has_delta() const { return frame_.options & DELTA; }
+  FLETCH_FN bool has_tiers() const { return FEATURES & TIERS && frame_.options & TIERED; }
 
   // The step at `base` of the tile. Steps come in order, and only those of a stream without delta
   // may be skipped. `scratch` is shared memory for one step.
   FLETCH_FN void read(u32 base, Step<T, V>& step, T* scratch, Fault& fault) {
     constexpr int HELD = Step<T, V>::HELD;
-    if (frame_.options & ALIGNED) unpack_aligned(frame_.words, frame_.width, base, step);
+    if (has_tiers()) tiers_.read(base, step);
+    else if (frame_.options & ALIGNED) unpack_aligned(frame_.words, frame_.width, base, step);
     else unpack_horizontal(frame_.words, frame_.width, len_, base, step);
     if (frame_.options & STRIDED) {
 #pragma unroll
@@ -105,6 +123,7 @@ class StreamCursor {
 
  private:
   Frame<T> frame_;
+  TiersCursor tiers_;
   PatchCursor<T> patches_;
   T carry_;
   u32 len_;

@@ -78,7 +78,7 @@ FLETCH_FN T chunk_value(const ValuesChunk& chunk, u32 row, Fault& fault) {
   return value[0];
 }
 
-// The same for a chunk that is a bare stream without delta. The threads of a warp read different
+// The same for a chunk that is a bare stream without delta or tiers. The threads of a warp read different
 // descriptors, so each load of one costs as much as a load of the data: `afl` takes one.
 template <class T>
 FLETCH_FN T flat_chunk_value(const ValuesChunk& chunk, u32 row, Fault& fault) {
@@ -93,9 +93,6 @@ FLETCH_FN T flat_chunk_value(const ValuesChunk& chunk, u32 row, Fault& fault) {
   const u32* lines = head.packed + u64(row / TILE * head.width) * LANES;
   return reference + read_aligned<T>(lines, row % TILE, head.width);
 }
-
-// What a kernel is compiled to handle. Leaving out what a column does not use saves registers.
-enum Feature : u32 { SPREADS = 1, MAPS = 2, ALL_FEATURES = 3 };
 
 // Turns the steps of a tile's integers into values, in order, with a whole warp.
 template <class T, class Code>
@@ -127,7 +124,7 @@ class Mapper {
 template <class T, class Code, int V, u32 FEATURES, class Shared, class F>
 FLETCH_FN void walk_tile(const ValuesChunk& chunk, u32 map, u32 tile, u32 len, Shared& scratch,
                          Fault& fault, F visit) {
-  IntsCursor<Code, V, (FEATURES & SPREADS) != 0> ints(chunk.ints, tile, len, scratch, fault);
+  IntsCursor<Code, V, FEATURES> ints(chunk.ints, tile, len, scratch, fault);
   Mapper<T, Code> mapper(chunk, map, tile, len, fault);
 #pragma unroll 1
   for (u32 base = 0; base < len; base += Step<T, V>::LEN) {

@@ -55,7 +55,7 @@ template <class T>
 FLETCH_CALLED Fault decode_lane(const Ints& ints, Tile tile, void* shared, T* lane) {
   auto& scratch = *static_cast<Scratch<sizeof(T), 1, true>*>(shared);
   Fault fault = NO_FAULT;
-  IntsCursor<T, 1, true> cursor(ints, tile.number, tile.len, scratch, fault);
+  IntsCursor<T, 1, ALL_FEATURES> cursor(ints, tile.number, tile.len, scratch, fault);
 #pragma unroll 1
   for (u32 base = 0; base < tile.len; base += Step<T, 1>::LEN) {
     Step<T, 1> step;

@@ -24,7 +24,7 @@ FLETCH_KERNEL(UNPACK_WARPS * LANES, 8) unpack_all(const Unpack work) {
       copy_to_warp(*static_cast<const StringsChunk*>(piece.chunk), copies[warp_index()]);
   Text* const out = static_cast<Text*>(work.out) + piece.first_row + tile * TILE;
   Fault fault = NO_FAULT;
-  IntsCursor<u32, 1, true> cursor(chunk.ints, tile, len, scratch[warp_index()], fault);
+  IntsCursor<u32, 1, ALL_FEATURES> cursor(chunk.ints, tile, len, scratch[warp_index()], fault);
 #pragma unroll 1
   for (u32 base = 0; base < len; base += S::LEN) {
     S codes;

@@ -8,7 +8,6 @@ use fletch_codec::layout::Node;
 use fletch_codec::{Chunk, CompressedColumn};
 
 use crate::codec::decode::Decoder;
-use crate::codec::descriptor::{PlainAddresses, Segment};
 use crate::codec::inflate::{Inflated, has_zstd};
 use crate::codec::plan::{Blob, DecodePlan, Planner, needs_host, parts};
 use crate::codec::view::PlainCopy;
@@ -27,27 +26,31 @@ pub(crate) struct Resident {
     pub(crate) node: Node,
     pub(crate) row_group: u32,
     pub(crate) decoded_bytes: u64,
-    /// Kept if the CPU must inflate some of its streams.
+    /// Kept if it is not on the device yet, or if the CPU must inflate some of its streams.
     pub(crate) on_host: Option<Chunk>,
-    address: u64,
-    len: usize,
+    /// The chunk of another column that it refers to.
+    pub(crate) base: Option<Box<Resident>>,
+    pub(crate) address: Option<u64>,
+    pub(crate) len: usize,
 }
 
 impl Resident {
-    /// The chunk's segment has been uploaded to `address`.
-    pub(crate) fn new(chunk: &Chunk, row_group: usize, address: u64) -> Self {
+    /// What the file has at the chunk's place has been uploaded to `address`.
+    pub(crate) fn from_stored(chunk: &Chunk, row_group: usize, address: u64) -> Self {
+        Self::new(chunk, row_group, (!chunk.is_tiny()).then_some(address))
+    }
+
+    /// `address` is where the chunk's [`bytes`](Chunk::bytes) have been uploaded, if they have.
+    pub(crate) fn new(chunk: &Chunk, row_group: usize, address: Option<u64>) -> Self {
         Self {
             node: chunk.node().clone(),
             row_group: row_group as u32,
             decoded_bytes: chunk.decoded_bytes(),
-            on_host: has_zstd(chunk.node()).then(|| chunk.clone()),
+            on_host: (address.is_none() || has_zstd(chunk.node())).then(|| chunk.clone()),
+            base: chunk.base().map(|base| Box::new(Self::new(base, row_group, None))),
             address,
             len: chunk.bytes().len(),
         }
-    }
-
-    pub(crate) fn segment<'a>(&self, inflated: &'a PlainAddresses) -> Segment<'a> {
-        Segment { address: self.address, len: self.len, inflated }
     }
 }
 
@@ -90,14 +93,14 @@ impl DeviceColumn {
         decode: impl FnOnce() -> fletch_codec::Result<ArrayRef>,
     ) -> Result<Self> {
         let mut planner = Planner::new(gpu);
-        let origin = origin(file, field);
+        let origin = Arc::from(origin(file, field));
         let on_host = needs_host(field.data_type());
         let chunks = if on_host { &[] } else { chunks };
-        let inflated =
-            Inflated::new(gpu, chunks, &mut planner.blob).map_err(|error| error.within(&origin))?;
-        let nodes = chunks
-            .iter()
-            .map(|chunk| (&chunk.node, chunk.segment(&inflated.addresses), chunk.row_group));
+        bytes.address_on(gpu)?;
+        let inflated = Inflated::new(gpu, chunks, &origin)?;
+        let nodes = (0..)
+            .zip(chunks)
+            .map(|(index, chunk)| (&chunk.node, inflated.segment(index), chunk.row_group));
         let form = match on_host {
             true => Form::Decoded(gpu.upload(&decode()?)?),
             false => {
@@ -106,13 +109,7 @@ impl DeviceColumn {
             }
         };
         let blob = planner.blob.upload(gpu)?;
-        let status = Status { word: blob.slice(Blob::DECODE_STATUS), origin: origin.into() };
-        if let Some(blocks) = &inflated.pending {
-            bytes.address_on(gpu)?;
-            // SAFETY: the blocks are the blob's, and it and their buffer were made on this stream.
-            unsafe { Decoder::new(gpu, &blob, &inflated.buffer) }.blocks(blocks, 0, 1)?;
-            status.check(gpu)?;
-        }
+        let status = Status { word: blob.slice(Blob::DECODE_STATUS), origin };
         Ok(Self {
             field: field.clone(),
             len: match &form {
@@ -123,7 +120,11 @@ impl DeviceColumn {
             bytes,
             is_whole: false,
             inflated: inflated.buffer,
-            inflated_on_host: chunks.iter().any(|chunk| chunk.on_host.is_some()),
+            inflated_on_host: chunks
+                .iter()
+                .flat_map(|chunk| [Some(chunk), chunk.base.as_deref()])
+                .flatten()
+                .any(|chunk| chunk.on_host.is_some() && has_zstd(&chunk.node)),
             plain_copy: Arc::default(),
             status,
             blob,
@@ -162,8 +163,9 @@ impl DeviceColumn {
         self.bytes.len()
     }
 
-    /// The device memory that streams take which were inflated when the column was opened. Those are
-    /// all in zstd, and those in LC blocks that do not hold the column's values as they are.
+    /// The device memory that copies take which were made when the column was opened: of streams in
+    /// zstd, of LC blocks that do not hold the column's values as they are, and of integers that follow
+    /// from others.
     pub fn inflated_bytes(&self) -> usize {
         self.inflated.len()
     }
@@ -209,7 +211,7 @@ impl Gpu {
 
     fn resident(&self, column: &CompressedColumn, bytes: DeviceBuffer) -> Result<DeviceColumn> {
         let resident = |(row_group, chunk): (usize, &Chunk)| {
-            Resident::new(chunk, row_group, bytes.address() + chunk.place().start)
+            Resident::from_stored(chunk, row_group, bytes.address() + chunk.place().start)
         };
         let chunks: Vec<_> = column.chunks().iter().enumerate().map(resident).collect();
         let column =

@@ -185,6 +185,11 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
+    /// Runs `RepackChunk`s whose integers have `size` bytes.
+    pub(crate) fn repack(&self, size: u8, chunks: Chunks) -> Result<()> {
+        self.launch((Module::Repack(size), "repack"), chunks, |work| work)
+    }
+
     /// Decodes `bytes`, if any, and returns the offsets or views, and the sizes of a list view.
     fn rows(
         &self,
@@ -197,8 +202,10 @@ impl<'a> Decoder<'a> {
         if plan.len == 0 {
             self.gpu.zero(&buffers[0])?;
         }
-        self.launch((Module::DecodeStrings, "decode_strings"), lengths.chunks, |work| {
-            DecodeStrings {
+        self.launch(
+            (Module::DecodeStrings(lengths.features), "decode_strings"),
+            lengths.chunks,
+            |work| DecodeStrings {
                 work,
                 bytes: self.out.address() + bytes.start as u64,
                 index: buffers[0].address(),
@@ -210,8 +217,8 @@ impl<'a> Decoder<'a> {
                     _ => 0,
                 },
                 is_text: plan.data_type.is_string().into(),
-            }
-        })?;
+            },
+        )?;
         Ok(buffers)
     }
 

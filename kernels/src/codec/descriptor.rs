@@ -2,9 +2,10 @@
 //! documents the fields.
 
 use std::collections::HashMap;
+use std::ptr;
 
 use bytemuck::{Pod, Zeroable};
-use fletch_codec::layout::{self, Area, MaskForm, Reference, StreamForm, Width};
+use fletch_codec::layout::{self, Area, MaskForm, Reference, StreamForm, TILE, Width};
 
 type Wide = [u64; 2];
 
@@ -18,8 +19,16 @@ pub(crate) struct Patches {
     reference: Wide,
 }
 
+const ALIGNED: u32 = 1;
+const REFERENCE: u32 = 4;
 pub(crate) const DELTA: u32 = 16;
 const PATCHED: u32 = 32;
+const STRIDED: u32 = 64;
+pub(crate) const TIERED: u32 = 128;
+const FOLDED: u32 = 256;
+const TIER_COUNT_AT: u32 = 9;
+const LISTED_TIERS_AT: u32 = 12;
+const LIST_SHIFT_AT: u32 = 15;
 
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
@@ -41,6 +50,19 @@ impl Stream {
     /// `count` values of `size` bytes at `packed`, which is a multiple of 4.
     pub(crate) fn plain(packed: u64, count: usize, size: usize) -> Self {
         Self { packed, count: count as u32, width: 8 * size as u32, ..Self::default() }
+    }
+
+    /// `count` values from `reference`, in whole tiles of `width` lines at `packed`.
+    pub(crate) fn aligned(packed: u64, count: usize, width: usize, reference: u64) -> Self {
+        Self {
+            packed,
+            options: ALIGNED | REFERENCE,
+            width: width as u32,
+            reference: wide(reference.into()),
+            count: count as u32,
+            packed_bytes: (count.next_multiple_of(TILE) * width / 8) as u32,
+            ..Self::default()
+        }
     }
 }
 
@@ -135,7 +157,52 @@ pub(crate) struct StringsChunk {
     pub(crate) code_starts: u64,
     pub(crate) ints: Ints,
     pub(crate) codes: Stream,
-    pub(crate) padding: u64,
+    pub(crate) head: u64,
+}
+
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+pub(crate) struct Field {
+    pub(crate) numbers: Stream,
+    pub(crate) kept_bits: u64,
+    pub(crate) too_long: u64,
+    pub(crate) text_len: u32,
+    pub(crate) width: u16,
+    pub(crate) ten: u16,
+}
+
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+pub(crate) struct Head {
+    pub(crate) rest_starts: u64,
+    pub(crate) rest_total: u32,
+    pub(crate) form: u32,
+    pub(crate) shared: Ints,
+    pub(crate) fits: Mask,
+    pub(crate) field_count: u32,
+    pub(crate) ending_len: u32,
+    pub(crate) least_len: u32,
+    pub(crate) varying: u32,
+    pub(crate) fields: [Field; 8],
+}
+
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+pub(crate) struct RepackChunk {
+    pub(crate) rows: Rows,
+    pub(crate) ints: Ints,
+    pub(crate) base: Stream,
+    pub(crate) entries: Stream,
+    pub(crate) out: u64,
+    pub(crate) least: u64,
+    pub(crate) first: u64,
+    pub(crate) base_bits: u64,
+    pub(crate) size: u32,
+    pub(crate) width: u32,
+    pub(crate) rule: u32,
+    pub(crate) period: u32,
+    pub(crate) hop: u32,
+    pub(crate) padding: u32,
 }
 
 #[repr(C)]
@@ -152,6 +219,7 @@ pub(crate) struct BlocksChunk {
     pub(crate) padding: [u32; 3],
 }
 
+const _: () = assert!(size_of::<Head>() == 1608 && size_of::<RepackChunk>() == 600);
 const _: () = assert!(size_of::<BlocksChunk>() == 64);
 const _: () = assert!(size_of::<Stream>() == 120 && size_of::<ValuesChunk>() == 448);
 const _: () = assert!(size_of::<MaskChunk>() == 176 && size_of::<StringsChunk>() == 496);
@@ -188,6 +256,12 @@ impl Descriptor for BlocksChunk {
     }
 }
 
+impl Descriptor for RepackChunk {
+    fn rows(&self) -> Rows {
+        self.rows
+    }
+}
+
 impl Descriptor for StringsChunk {
     fn rows(&self) -> Rows {
         self.rows
@@ -195,7 +269,12 @@ impl Descriptor for StringsChunk {
 
     fn table_fields(&self) -> &'static [usize] {
         use std::mem::offset_of;
-        if self.entries == 0 { &[] } else { &[offset_of!(Self, bytes), offset_of!(Self, entries)] }
+        const ALL: &[usize] = &[
+            offset_of!(StringsChunk, bytes),
+            offset_of!(StringsChunk, entries),
+            offset_of!(StringsChunk, head),
+        ];
+        &ALL[if self.entries == 0 { 2 } else { 0 }..if self.head == 0 { 2 } else { 3 }]
     }
 }
 
@@ -203,25 +282,35 @@ fn wide(value: u128) -> Wide {
     [value as u64, (value >> 64) as u64]
 }
 
-/// Where inflated streams are, by their [`Segment::key`].
-pub(crate) type PlainAddresses = HashMap<u64, u64>;
+/// What stands in for the streams and integers that kernels cannot read as they are stored. Those are
+/// known by where their views lie in the host's memory.
+#[derive(Debug, Default)]
+pub(crate) struct Copies {
+    inflated: HashMap<*const layout::Stream, u64>,
+    repacked: HashMap<*const layout::Ints, Stream>,
+}
+
+impl Copies {
+    pub(crate) fn add_inflated(&mut self, stream: &layout::Stream, address: u64) {
+        self.inflated.insert(stream, address);
+    }
+
+    pub(crate) fn add_repacked(&mut self, ints: &layout::Ints, stream: Stream) {
+        self.repacked.insert(ints, stream);
+    }
+}
 
 /// A chunk's segment on the device. Counts within a chunk fit a `u32`, by the format's limits.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Segment<'a> {
     pub(crate) address: u64,
     pub(crate) len: usize,
-    pub(crate) inflated: &'a PlainAddresses,
+    pub(crate) copies: &'a Copies,
 }
 
 impl Segment<'_> {
     pub(crate) fn at(self, area: Area) -> u64 {
         self.address + area.offset as u64
-    }
-
-    /// Tells a stream in blocks from all others that have values.
-    pub(crate) fn key(self, blocks: &layout::Blocks) -> u64 {
-        self.at(blocks.ends)
     }
 
     pub(crate) fn patches(self, patches: Option<&layout::Patches>) -> Patches {
@@ -240,7 +329,8 @@ impl Segment<'_> {
         let packed = match &stream.form {
             StreamForm::Plain(area) => return plain(self.at(*area)),
             StreamForm::Blocks(_) if stream.len == 0 => return bare,
-            StreamForm::Blocks(blocks) => return plain(self.inflated[&self.key(blocks)]),
+            StreamForm::Blocks(_) => return plain(self.copies.inflated[&ptr::from_ref(stream)]),
+            StreamForm::Tiers(tiers) => return self.tiers(tiers, bare),
             StreamForm::Constant(value) => return Stream { reference: wide(*value), ..bare },
             StreamForm::Packed(packed) => packed,
         };
@@ -269,6 +359,31 @@ impl Segment<'_> {
         }
     }
 
+    fn tiers(self, tiers: &layout::Tiers, bare: Stream) -> Stream {
+        let layout::Ladder { widths, listed, shift, .. } = &tiers.ladder;
+        let flags = [
+            (tiers.folded, FOLDED),
+            (tiers.firsts.is_some(), DELTA),
+            (tiers.patches.is_some(), PATCHED),
+            (tiers.stride != 1, STRIDED),
+        ];
+        let flags = flags.iter().filter(|flag| flag.0).fold(TIERED, |all, flag| all | flag.1);
+        let counts = (widths.len() as u32) << TIER_COUNT_AT | (*listed as u32) << LISTED_TIERS_AT;
+        Stream {
+            packed: self.at(tiers.tiles),
+            options: flags | counts | u32::from(*shift) << LIST_SHIFT_AT,
+            width: widths.iter().rfold(0, |all, &width| all << 5 | u32::from(width)),
+            reference: wide(tiers.reference),
+            stride: wide(tiers.stride),
+            packed_bytes: tiers.tiles.len as u32,
+            starts: self.at(tiers.starts.area),
+            references: self.at(tiers.list),
+            firsts: tiers.firsts.map_or(0, |area| self.at(area)),
+            patches: self.patches(tiers.patches.as_ref()),
+            ..bare
+        }
+    }
+
     pub(crate) fn mask(self, mask: &layout::Mask) -> Mask {
         let (form, words, gaps) = match &mask.form {
             MaskForm::None => (0, 0, Stream::default()),
@@ -281,7 +396,23 @@ impl Segment<'_> {
         Mask { form, words, gaps }
     }
 
+    /// The integers of a chunk that another refers to.
+    pub(crate) fn base(self, node: &layout::Node) -> Stream {
+        let layout::Body::Fixed(limbs) = &node.body else {
+            unreachable!("a base is opened as integers")
+        };
+        self.ints(&limbs[0].ints).stream
+    }
+
     pub(crate) fn ints(self, ints: &layout::Ints) -> Ints {
+        match self.copies.repacked.get(&ptr::from_ref(ints)) {
+            Some(&stream) => Ints { stream, ..Ints::default() },
+            None => self.stored_ints(ints),
+        }
+    }
+
+    /// With a guess, these are only its corrections.
+    pub(crate) fn stored_ints(self, ints: &layout::Ints) -> Ints {
         let direct = Ints { stream: self.stream(&ints.stream), ..Ints::default() };
         ints.spread.as_ref().map_or(direct, |spread| Ints {
             spread: if spread.fill.is_some() { 2 } else { 1 },

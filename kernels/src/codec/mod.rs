@@ -6,5 +6,6 @@ pub(crate) mod descriptor;
 pub(crate) mod encode;
 pub(crate) mod inflate;
 pub(crate) mod plan;
+pub(crate) mod repack;
 pub(crate) mod take;
 pub(crate) mod view;

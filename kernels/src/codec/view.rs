@@ -36,7 +36,7 @@ unsafe impl DeviceRepr for ColumnView {}
 
 impl ColumnView {
     /// The header's `VIEW_VERSION`.
-    pub const VERSION: u32 = 2;
+    pub const VERSION: u32 = 3;
 
     /// The number of chunks, by which a kernel that reads tiles is sized.
     pub fn chunk_count(&self) -> u32 {

@@ -48,18 +48,22 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "codec/pack.cuh",
     "codec/patch.cuh",
     "codec/quantized.cuh",
+    "codec/repack.cu",
     "codec/stream.cuh",
     "codec/strings/entries.cuh",
     "codec/strings/one_row.cuh",
     "codec/strings/onpair.cuh",
+    "codec/strings/prefixes.cuh",
     "codec/strings/rows.cuh",
     "codec/strings/stage.cuh",
+    "codec/strings/template.cuh",
     "codec/strings/text.cuh",
     "codec/take/indices.cuh",
     "codec/take/lc.cu",
     "codec/take/mask.cu",
     "codec/take/strings.cu",
     "codec/take/values.cu",
+    "codec/tiers.cuh",
     "codec/values.cuh",
     "device/tuning.cuh",
     "device/warp.cuh",
@@ -104,11 +108,24 @@ impl Word {
 }
 
 /// What a decoder handles beyond bare streams. Less takes fewer registers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Features {
     Streams = 0,
     Maps = 2,
     MapsAndSpreads = 3,
+    MapsAndTiers = 6,
+    All = 15,
+}
+
+impl Features {
+    /// The least that has both.
+    pub(crate) fn and(self, other: Self) -> Self {
+        let bits = self as u8 | other as u8;
+        Self::EACH.into_iter().find(|&set| set as u8 & bits == bits).unwrap_or(Self::All)
+    }
+
+    const EACH: [Self; 5] =
+        [Self::Streams, Self::Maps, Self::MapsAndSpreads, Self::MapsAndTiers, Self::All];
 }
 
 /// Which kernels encode.
@@ -126,7 +143,10 @@ pub(crate) enum Method {
 pub(crate) enum Module {
     DecodeValues(Word, Features),
     DecodeMask,
-    DecodeStrings,
+    /// With `MapsAndSpreads`, or with `All`.
+    DecodeStrings(Features),
+    /// For integers of so many bytes.
+    Repack(u8),
     DecodeLc(Pipeline),
     TakeValues {
         word: Word,
@@ -198,7 +218,12 @@ impl Module {
                 .word(word)
                 .option("FEATURE_SET", features as u8),
             Self::DecodeMask => of("decode_mask", "codec/decode/mask"),
-            Self::DecodeStrings => of("decode_strings", "codec/decode/strings"),
+            Self::DecodeStrings(features) => {
+                of("decode_strings", "codec/decode/strings").option("FEATURE_SET", features as u8)
+            }
+            Self::Repack(size) => {
+                of("repack", "codec/repack").word(Word { stored: size.into(), widen: 1 })
+            }
             Self::DecodeLc(pipeline) => of("decode_lc", "codec/decode/lc").pipeline(pipeline),
             Self::TakeValues { word, flat } => {
                 of("take_values", "codec/take/values").word(word).option("FLAT", flat.into())
@@ -239,12 +264,13 @@ impl Module {
 /// another compiler, and include the [`HEADERS`].
 pub fn kernel_sources() -> Vec<(String, String)> {
     use Module::*;
-    let mut all = vec![DecodeMask, DecodeStrings, TakeMask, TakeStrings, ListRows];
+    let mut all = vec![DecodeMask, TakeMask, TakeStrings, ListRows];
+    all.extend([Features::MapsAndSpreads, Features::All].map(DecodeStrings));
+    all.extend([1, 2, 4, 8].map(Repack));
     all.extend([UnpackMask, UnpackEntries, UnpackTexts, Rows, Table, Fold, Sort]);
     all.extend([1, 2, 4, 8, 16].map(UnpackValues));
     for word in Word::all() {
-        let features = [Features::Streams, Features::Maps, Features::MapsAndSpreads];
-        all.extend(features.map(|features| DecodeValues(word, features)));
+        all.extend(Features::EACH.map(|features| DecodeValues(word, features)));
         all.extend([false, true].map(|flat| TakeValues { word, flat }));
         all.push(Encode(word, Method::Scheme));
         if matches!(word, Word { stored: 4 | 8, widen: 1 }) {

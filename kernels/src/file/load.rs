@@ -140,7 +140,7 @@ impl DeviceFile {
                 // This one outlives the buffer too.
                 chunk = open(Bytes::copy_from_slice(chunk.bytes()))?;
             }
-            Ok(Resident::new(&chunk, group, transfer.to.address() + part.start as u64))
+            Ok(Resident::from_stored(&chunk, group, transfer.to.address() + part.start as u64))
         };
         let chunks = places.into_iter().map(open).collect();
         *lock(&transfer.column.reader) = reader;
@@ -154,7 +154,7 @@ impl Fetched {
         // Descriptors and the alignment of buffers take some too.
         let size = |column: &FetchedColumn| {
             let chunk = &column.chunks[group - self.first_group];
-            chunk.decoded_bytes as usize + inflated_bytes(&chunk.node) + chunk.node.len / 8 + 2048
+            chunk.decoded_bytes as usize + inflated_bytes(chunk) + chunk.node.len / 8 + 2048
         };
         self.columns.iter().map(size).sum()
     }

@@ -60,7 +60,7 @@ impl Column {
                 staged.copy_from_slice(chunk.bytes());
                 Ok(())
             })?;
-            resident.push(Resident::new(chunk, *row_group, to.address()));
+            resident.push(Resident::new(chunk, *row_group, Some(to.address())));
 
             let dictionary = chunk.dictionary().filter(|_| !field.data_type().is_primitive());
             let dictionary = dictionary.map(|(number, _)| number);

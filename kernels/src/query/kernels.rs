@@ -8,7 +8,9 @@ use cudarc::driver::CudaFunction;
 use super::Query;
 use super::shape::{Shape, Shapes, Signature};
 use super::source::generate;
+use crate::codec::repack::repack_modules;
 use crate::device::lock;
+use crate::device::module::Module;
 use crate::{Gpu, Result};
 
 /// The most kernels that are compiled for one plan, besides its general one.
@@ -92,12 +94,23 @@ impl Gpu {
     #[doc(hidden)]
     pub fn has_kernels(&self, query: &Query) -> (bool, bool) {
         let kernels = self.kernels.queries.of(query);
-        (kernels[0].is_loaded(), kernels.iter().all(|kernel| kernel.is_loaded()))
+        let can_load = self.missing_repacker(query).is_none();
+        (
+            can_load && kernels[0].is_loaded(),
+            can_load && kernels.iter().all(|kernel| kernel.is_loaded()),
+        )
+    }
+
+    fn missing_repacker(&self, query: &Query) -> Option<Module> {
+        repack_modules(&query.plan.columns).find(|&module| !self.kernels.has_module(module))
     }
 
     /// Compiles one of those that are missing. Returns whether there was one.
     #[doc(hidden)]
     pub fn compile_next(&self, query: &Query) -> Result<bool> {
+        if let Some(module) = self.missing_repacker(query) {
+            return self.kernels.module(self, module).map(|_| true);
+        }
         let missing = self.kernels.queries.of(query).into_iter().find(|kernel| !kernel.is_loaded());
         missing.map_or(Ok(false), |kernel| kernel.function(self, query).map(|_| true))
     }

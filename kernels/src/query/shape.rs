@@ -124,13 +124,18 @@ impl Layout {
 }
 
 fn is_serial(ints: &Ints) -> bool {
-    ints.spread.is_some()
-        || matches!(&ints.stream.form, StreamForm::Packed(packed) if packed.options.delta)
+    // Integers with a guess are packed anew when they are loaded.
+    let stream = &ints.stream;
+    let in_tiers = matches!(stream.form, StreamForm::Tiers(_));
+    ints.guess.is_none() && (ints.spread.is_some() || stream.has_delta() || in_tiers)
 }
 
 /// Also gives the reference and the stride.
 fn packing(ints: &Ints) -> Option<(Packing, [u128; 2])> {
     let (width, reference, stride) = match (&ints.spread, &ints.stream.form) {
+        _ if let Some(guess) = &ints.guess => {
+            (u8::try_from(guess.width).ok().filter(|&width| width <= 32)?, guess.least, 1)
+        }
         (None, StreamForm::Constant(value)) => (0, *value, 1),
         (None, StreamForm::Packed(packed))
             if packed.options.aligned && !packed.options.delta && packed.patches.is_none() =>

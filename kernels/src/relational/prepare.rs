@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::Step;
 use super::vector::Storage;
+use crate::codec::repack::repack_modules;
 use crate::device::module::{Features, Module, Word};
 use crate::{Gpu, Result};
 
@@ -24,13 +25,15 @@ fn needed<'a>(plan: &'a Step, types: &[DataType]) -> Vec<Needed<'a>> {
             (Storage::Texts, _) => {
                 // That is what decodes the views of a dictionary's entries.
                 let views = DecodeValues(Word { stored: 16, widen: 1 }, Features::MapsAndSpreads);
-                modules.extend([views, DecodeStrings, UnpackTexts, UnpackEntries, DecodeMask]);
+                modules.extend([Features::All, Features::MapsAndSpreads].map(DecodeStrings));
+                modules.extend([views, UnpackTexts, UnpackEntries, DecodeMask]);
             }
             _ if data_type == &DataType::Boolean => {}
             // Few decimals need more than 8 bytes, and their kernel compiles when one does.
             (_, size) => modules.push(UnpackValues(size.min(8) as u8)),
         }
     }
+    modules.extend(repack_modules(types));
     modules.extend([UnpackMask, Rows, Table, Fold, Sort]);
     let generated = plan.sources().into_iter().map(Needed::Generated);
     let mut all = Vec::new();

@@ -88,7 +88,7 @@ proptest! {
     #[ignore = "needs a GPU"]
     fn flat_types_over_several_tiles(
         data_type in select(flat_types()),
-        encoding in select(&[None, Some(Encoding::Runs), Some(Encoding::Sparse), Some(Encoding::Dictionary), Some(Encoding::OnPair), Some(Encoding::Alp), Some(Encoding::AlpRd)][..]),
+        encoding in select(&[None, Some(Encoding::Runs), Some(Encoding::Sparse), Some(Encoding::Dictionary), Some(Encoding::OnPair), Some(Encoding::Alp), Some(Encoding::AlpRd), Some(Encoding::Tiers), Some(Encoding::Repeats)][..]),
         len in 3000..9000usize,
         group_rows in select(&[2048, 3001, 1 << 17][..]),
         seed: u64,
@@ -97,6 +97,19 @@ proptest! {
         let array = array(&data_type, len, rng);
         let column = compress(&array, encoding, group_rows).or_else(|| compress(&array, None, group_rows));
         check_access(&gpu(), &column.unwrap(), &array, rng);
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn strings_with_a_head(
+        data_type in select(&[DataType::Utf8, DataType::LargeBinary, DataType::Utf8View, DataType::FixedSizeBinary(3)][..]),
+        encoding in select(&[Encoding::Template, Encoding::Prefixes][..]),
+        len in any_len(),
+        seed: u64,
+    ) {
+        let rng = &mut SmallRng::seed_from_u64(seed);
+        let array = array(&data_type, len, rng);
+        check_access(&gpu(), &compress(&array, Some(encoding), 2500).unwrap(), &array, rng);
     }
 }
 
@@ -152,7 +165,13 @@ fn strings_longer_than_the_stage() {
     let gpu = gpu();
     let rng = &mut SmallRng::seed_from_u64(7);
     let array = StringArray::from_iter_values((0..150).map(|row| "déjà vu ".repeat(row % 4 * 311)));
-    for encoding in [Encoding::Plain, Encoding::Dictionary, Encoding::OnPair] {
+    for encoding in [
+        Encoding::Plain,
+        Encoding::Dictionary,
+        Encoding::OnPair,
+        Encoding::Template,
+        Encoding::Prefixes,
+    ] {
         check_access(&gpu, &CompressedColumn::encode(&array, Some(encoding)).unwrap(), &array, rng);
     }
 }

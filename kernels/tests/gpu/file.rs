@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 
 use crate::generate::{any_len, any_type, array};
 use crate::model::{assert_same, rows};
+use crate::related::related_columns;
 use crate::{config, gpu, gpu_with_own_pool};
 
 fn write_with(batches: impl IntoIterator<Item = Vec<ArrayRef>>, options: WriteOptions) -> Vec<u8> {
@@ -83,6 +84,26 @@ proptest! {
             assert_same(&gpu.download(&gpu.decode(&resident[index]).unwrap()).unwrap(), &arrays[column]);
         }
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn columns_that_refer_to_others() {
+    let gpu = gpu();
+    let mut repacked = 0;
+    for seed in 0..40 {
+        let rng = &mut SmallRng::seed_from_u64(seed);
+        let arrays = related_columns(rng.random_range(2500..7000), rng);
+        let profile = if seed % 8 == 0 { Profile::Small } else { Profile::Fast };
+        let options = WriteOptions::default().with_row_group_rows(3300).with_profile(profile);
+        let file = store(&write_with([arrays.clone()], options));
+        for (index, array) in arrays.iter().enumerate() {
+            let column = DeviceFile::open(&gpu, &file).unwrap().load(&[index]).unwrap().remove(0);
+            assert_same(&gpu.download(&gpu.decode(&column).unwrap()).unwrap(), array);
+            repacked += usize::from(column.inflated_bytes() > column.stored_bytes());
+        }
+    }
+    assert!(repacked >= 10, "{repacked}");
 }
 
 #[test]

@@ -20,6 +20,8 @@ mod generate;
 #[path = "../../../codec/tests/codec/model.rs"]
 #[allow(dead_code)]
 mod model;
+#[path = "../../../codec/tests/codec/related.rs"]
+mod related;
 
 use std::cell::RefCell;
 use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};

@@ -17,6 +17,9 @@ Item = TypeVar("Item")
 # are lists, and a union is its type id and value. Dictionaries and runs are spelled out.
 Value = None | bool | bytes | list["Value"] | tuple[int, "Value"]
 
+# Some integers, and the bytes of each.
+Integers = tuple[list[int], int]
+
 # Turns a Zstandard frame into the given number of bytes. The standard library has no such thing.
 Unzstd = Callable[[bytes, int], bytes]
 
@@ -29,6 +32,8 @@ class Context:
     unzstd: Unzstd | None
     # Collects the name of each form that is met, such as "mask flips".
     seen: set[str]
+    # Those of the chunk that this one refers to.
+    base: Integers | None
 
 
 class Chunk:
@@ -40,6 +45,8 @@ class Chunk:
         self._index = payload.split(index_length)
         payload.pad(128)
         self._bulk = payload
+        # Those that were read last, unless they have a guess.
+        self.latest_integers: Integers | None = None
 
     def choose(self, what: str, names: list[str]) -> str:
         """Reads a `u8` that picks one of `names`."""

@@ -12,7 +12,7 @@ MAGIC = b"FLETCH\r\n"
 TRAILER = 16
 ZONE = 8192
 SHAPE, METADATA, NAMES, FIELDS, PLACES, STATISTICS, ZONES, ERROR_BOUNDS, FEATURES = range(1, 10)
-SKETCHES, BLOOM_FILTERS, ORDER = range(10, 13)
+SKETCHES, BLOOM_FILTERS, ORDER, REFERENCES = range(10, 14)
 REGISTERS = 256
 
 
@@ -42,6 +42,8 @@ class Column:
     features: list[str]
     sketch: bytes
     bloom_filters: list[Place]
+    # By row group: the column that its chunk refers to, and the place of that one's chunk.
+    bases: dict[int, tuple[int, Place]]
 
 
 class Footer:
@@ -68,7 +70,7 @@ class Footer:
         metadata = self._section(METADATA)
         self.metadata = read_metadata(metadata)
         require(shape.done() and metadata.done(), "the end of a section")
-        lists = [self._records(tag) for tag in range(NAMES, BLOOM_FILTERS + 1)]
+        lists = [self._records(tag) for tag in [*range(NAMES, BLOOM_FILTERS + 1), REFERENCES]]
         self.columns = [self._column(*records) for records in zip(*lists)]
         order = self._section(ORDER)
         # Each key's column and flags.
@@ -88,7 +90,7 @@ class Footer:
         return records
 
     def _column(self, *records: Cursor) -> Column:
-        name, field, places, statistics, zones, bound, features, sketch, bloom = records
+        name, field, places, statistics, zones, bound, features, sketch, bloom, bases = records
         tables = [_read_place(places) for _ in range(places.u32())]
         chunks = [(_read_place(places), places.uints(4, places.u32())) for _ in self.rows]
         column = Column(
@@ -102,6 +104,7 @@ class Footer:
             features=[] if features.done() else [features.string() for _ in range(features.u32())],
             sketch=_read_sketch(sketch),
             bloom_filters=[] if bloom.done() else [_read_place(bloom) for _ in self.rows],
+            bases=_read_bases(bases),
         )
         require(all(record.done() for record in records), "the end of a record")
         return column
@@ -119,6 +122,15 @@ class Footer:
 
 def _read_place(cursor: Cursor) -> Place:
     return Place(cursor.uint(8), cursor.u32())
+
+
+def _read_bases(cursor: Cursor) -> dict[int, tuple[int, Place]]:
+    bases: dict[int, tuple[int, Place]] = {}
+    while not cursor.done():
+        group = cursor.u32()
+        require(max(bases, default=-1) < group, "rising row groups")
+        bases[group] = cursor.u32(), _read_place(cursor)
+    return bases
 
 
 def _read_statistics(cursor: Cursor) -> Statistics:

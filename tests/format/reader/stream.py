@@ -6,10 +6,11 @@ from . import lc
 from .chunk import TILE, Chunk, tiles
 from .cursor import Cursor, ceil_div, unpack
 from .errors import Damaged, Unsupported, require
+from .tiers import Ladder, unfold
 
 ALIGNED, WIDTH_BY_TILE, ONE_REFERENCE, REFERENCE_BY_TILE = 1, 2, 4, 8
 DELTA, PATCHES, STRIDE, PACKED = 16, 32, 64, 128
-FORMS = ["plain", "constant", "lc", "zstd"]
+FORMS = ["plain", "constant", "lc", "zstd", "tiers"]
 LINE = 128
 LC_BLOCK = 16384
 
@@ -30,6 +31,8 @@ def read_stream(chunk: Chunk, size: int, n: int) -> list[int]:
             return [chunk.header.uint(size)] * n
         case "lc":
             return _read_lc(chunk, size, n)
+        case "tiers":
+            return _read_tiers(chunk, size, n)
         case _:
             return _read_zstd(chunk, size, n)
 
@@ -83,6 +86,27 @@ def _read_packed(chunk: Chunk, size: int, n: int, options: int) -> list[int]:
     require(not any(numbers[i] for i in unused), "0 in unused slots")
     x = [patches.get(i, references[i // TILE] + stride * numbers[i]) for i in range(n)]
     return _finish(x, firsts, size)
+
+
+def _read_tiers(chunk: Chunk, size: int, n: int) -> list[int]:
+    header = chunk.header
+    folded, delta = header.flag(), header.flag()
+    count, listed, shift = header.uints(1, 3)
+    ladder = Ladder(header.uints(1, count), listed, shift)
+    require(1 <= count <= 6 and listed <= count and max(ladder.widths) <= 31, "sound tiers")
+    traits = {"folded": folded, "delta": delta, "listed": listed > 0, "shift": shift > 0}
+    chunk.context.seen.update(f"tiers {name} {has}" for name, has in traits.items())
+    reference, stride, length = header.uint(size), header.uint(size), header.u32()
+    firsts = chunk.index(size, ceil_div(n, TILE)) if delta else None
+    starts, entries = chunk.starts(n), chunk.index(2, ladder.list_length())
+    require(starts[-1] == length, "an area as long as its tiles")
+    area = Cursor(chunk.bulk(length))
+    numbers: list[int] = []
+    for start, end in pairwise(starts):
+        numbers += ladder.read_tile(area.split(end - start), min(TILE, n - len(numbers)), entries)
+    patches = read_patches(chunk, size, n, stride)
+    x = [reference + stride * (unfold(number) if folded else number) for number in numbers]
+    return _finish([patches.get(i, own) for i, own in enumerate(x)], firsts, size)
 
 
 def _unpack_lanes(tile: bytes, width: int) -> list[int]:

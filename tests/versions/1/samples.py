@@ -310,7 +310,66 @@ def trips(rng: random.Random) -> Sample:
     return sample
 
 
+def tiers(rng: random.Random) -> Sample:
+    """Each numbering, with delta, a stride, patches, and under other encodings."""
+
+    def skewed(bits: int) -> list[int]:
+        return [rng.getrandbits(rng.randrange(bits) + 1) for _ in range(ROWS)]
+
+    amounts = [1 << 50 if row % 400 == 9 else 25 * n for row, n in enumerate(skewed(20))]
+    walk = accumulate(step * rng.choice([-1, 1]) for step in skewed(14))
+    weights = [rng.gauss(0, 0.02) for _ in range(ROWS)]
+    return forced(
+        [
+            ("rising", pa.array(amounts), "tiers"),
+            ("folded", pa.array(walk, pa.int32()), "tiers"),
+            ("listed", with_nulls(pa.array([n * 37 % 64 for n in skewed(6)], pa.uint8())), "tiers"),
+            ("ranges", pa.array(weights, pa.float32()), "tiers"),
+            ("decimals", from_bits([(1 << 100) + n for n in skewed(9)], pa.decimal128(38)), "tiers"),
+            ("codes", pa.array([f"label {n}" for n in skewed(5)]), "tiers"),
+        ]
+    )
+
+
+def joined(rng: random.Random) -> Sample:
+    """Templates with each kind of digits and with odd rows, and shared prefixes."""
+    counters = ["n/a" if row % 90 == 4 else f"n°{7 * row}" for row in range(ROWS)]
+    times = [f"2026-03-01 {row // 60:02}:{row % 60:02}:00" for row in range(ROWS)]
+    digests = [f"{rng.getrandbits(80):020x}-{rng.getrandbits(12):03X}" for _ in range(ROWS)]
+    return forced(
+        [
+            ("counters", with_nulls(pa.array(counters)), "template"),
+            ("times", pa.array(times, pa.string_view()), "template"),
+            ("digests", pa.array(digests, pa.large_string()), "template"),
+            ("sorted", pa.array(sorted(sentences(rng, ROWS))), "prefixes"),
+            ("unsorted", with_nulls(pa.array(sentences(rng, ROWS), pa.binary())), "prefixes"),
+        ]
+    )
+
+
+def guesses(rng: random.Random) -> Sample:
+    """Columns that follow from another, repeats, and a tiny chunk."""
+    n = 4000
+    days = [rng.randrange(20_000, 20_500) for _ in range(n)]
+    fares = [rng.randrange(5000) / 100 for _ in range(500)]
+    sequence = [rng.randrange(1000) for _ in range(n + 4)]
+    columns = {
+        "day": pa.array(days, pa.date32()),
+        "due": with_nulls(pa.array([day + rng.randrange(4) for day in days], pa.date32())),
+        "fare": pa.array([-0.0 if day == 20_001 else fares[day - 20_000] for day in days]),
+        "week": pa.array([f"week {day // 7}" for day in days]),
+        "cycle": pa.array([sequence[row % 300] for row in range(n)], pa.int16()),
+        "windows": pa.array([sequence[row : row + 4] for row in range(n)], pa.list_(pa.int16())),
+        "steady": pa.array(["before" if row < 2500 else "after" for row in range(n)]),
+    }
+    sample = Sample(pa.table(columns))
+    for mode in ("dual", "compact"):
+        sample.outputs[f"{mode}.parquet"] = ["--parquet", mode]
+    return sample
+
+
 SAMPLES = [
     *[schemes, options, floats, strings, lc_components, blocks],
     *[types, no_rows, row_groups, trips],
+    *[tiers, joined, guesses],
 ]

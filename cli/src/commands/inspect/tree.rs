@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::DataType;
 use fletch_codec::layout::{
-    Body, Ints, Listed, Map, Mask, MaskForm, Node, Strings, StringsForm, Table, Values,
+    Body, Head, Ints, Listed, Map, Mask, MaskForm, Node, Strings, StringsForm, Table, Values,
 };
 use fletch_tables::children;
 use fletch_tables::messages::visible;
@@ -109,6 +109,27 @@ impl Tree {
                 self.part("lengths").ints(&lengths.ints);
                 self.part("tokens").table(table);
             }
+            StringsForm::Joined { head, rest } => {
+                self.head(head);
+                if rest.starts.total > 0 {
+                    self.part("rest").strings(rest);
+                }
+            }
+        }
+    }
+
+    fn head(&mut self, head: &Head) {
+        match head {
+            Head::Prefixes(shared) => {
+                self.note("prefixes");
+                self.part("shared").ints(shared);
+            }
+            Head::Template(template) => {
+                self.note("template");
+                for (number, field) in (1..).zip(&template.fields) {
+                    self.part(&format!("number {number}")).ints(&field.ints);
+                }
+            }
         }
     }
 
@@ -123,6 +144,17 @@ impl Tree {
     }
 
     fn ints(&mut self, ints: &Ints) {
+        let Some(guess) = &ints.guess else { return self.spread(ints) };
+        match guess.rule.base() {
+            Some(base) => {
+                self.note(format!("{} of {}", guess.rule.name(), visible(base.column_name())))
+            }
+            None => self.note(guess.rule.name()),
+        }
+        self.part("corrections").spread(ints);
+    }
+
+    fn spread(&mut self, ints: &Ints) {
         let Some(spread) = &ints.spread else { return self.note(ints.stream.name()) };
         self.note(if spread.fill.is_some() { "sparse" } else { "runs" });
         self.part("values").note(ints.stream.name());

@@ -75,7 +75,7 @@ impl Source for Counted {
 
 #[test]
 fn one_row_costs_a_few_pages() {
-    let noise = (0..200_000_i64).map(|row| row.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 8 ^ row << 9);
+    let noise = (0..200_000_i64).map(|row| (row * row).wrapping_mul(0x2545_f491_4f6c_dd1d) >> 8);
     let table = batch_of(Arc::new(Int64Array::from_iter_values(noise)));
     for mode in [Mode::Dual, Mode::Compact] {
         let bytes = try_write(&table, WriterProperties::builder(), ParquetOptions::new(mode));

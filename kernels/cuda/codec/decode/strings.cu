@@ -1,6 +1,9 @@
 // Decodes strings, binary, and the offsets of lists. A warp takes the rows of one tile.
+//
+// FEATURE_SET: see `Feature`.
 #include "codec/strings/onpair.cuh"
-#include "codec/strings/rows.cuh"
+#include "codec/strings/prefixes.cuh"
+#include "codec/strings/template.cuh"
 #include "codec/strings/text.cuh"
 #include "device/tuning.cuh"
 
@@ -43,26 +46,44 @@ FLETCH_FN void decode_tile(const DecodeStrings& args, const StringsChunk& chunk,
   u32* const starts = memory.starts;
   const u32 form = chunk.form;
   const Span span = whole_span(chunk.starts, tile, chunk.rows.count, chunk.total, fault);
-  const Span units = form != ONPAIR ? span
-                                    : whole_span(chunk.code_starts, tile, chunk.rows.count,
-                                                 chunk.codes.count, fault);
-  if (form == ENTRIES) read_codes(chunk, tile, len, starts, memory.rows, fault);
-  else read_starts(chunk.ints, tile, len, units.len(), starts, memory.rows, fault);
+  const Head* head = FEATURE_SET & HEADS ? chunk.head : nullptr;
+  const Span tails = head ? tile_tails(chunk, tile, fault) : span;
+  if (tails.len() > span.len()) fault = BAD_LENGTH;
+  const Span units = form == ONPAIR ? tile_units(chunk, tile, fault) : tails;
+  if (form == ENTRIES) read_codes<FEATURE_SET>(chunk, tile, len, starts, memory.rows, fault);
+  else read_starts<FEATURE_SET>(chunk.ints, tile, len, units.len(), starts, memory.rows, fault);
   sync_warp();
   if (warp_any(fault != NO_FAULT)) return;
 
   u8* const out = args.bytes + chunk.first + span.start;
+  // Tokens are expanded at the end of the tile's bytes, which leaves room for the heads.
+  u8* const expanded = out + span.len() - tails.len();
+  const u8* const plain = static_cast<const u8*>(chunk.bytes) + tails.start;
   // The host has checked the text of a dictionary.
   bool checked = true;
-  if (form == PLAIN) {
-    checked = copy_bytes(static_cast<const u8*>(chunk.bytes) + span.start, out, span.len());
+  if (form == PLAIN && !head) {
+    checked = copy_bytes(plain, out, span.len());
   } else if (form == ENTRIES) {
     expand_entries(chunk, starts, len, out, span.len(), memory.stage, fault);
   } else if (form == ONPAIR) {
-    checked = expand_tokens(chunk, units, starts, len, out, span.len(), memory.onpair, fault);
+    checked = expand_tokens<FEATURE_SET>(chunk, units, starts, len, expanded, tails.len(),
+                                         memory.onpair, fault);
   }
   sync_warp();
   if (warp_any(fault != NO_FAULT)) return;
+
+  if (head) {
+    const u8* const from = form == PLAIN ? plain : expanded;
+    if (head->form == PREFIXES) {
+      checked = join_prefixes(*head, tile, len, from, starts, out, span.len(), memory.rows, fault);
+    } else {
+      const u32 fits = mask_word(head->fits, tile, len, memory.rows.step<u32>(), fault);
+      checked =
+          join_template(*head, tile, len, fits, from, starts, out, span.len(), memory.stage, fault);
+    }
+    sync_warp();
+    if (warp_any(fault != NO_FAULT)) return;
+  }
 
   if (args.is_text && !checked) {
     for (u32 i = lane(); i < len; i += LANES) {
@@ -97,7 +118,7 @@ FLETCH_FN void decode_tile(const DecodeStrings& args, const StringsChunk& chunk,
   }
 }
 
-FLETCH_KERNEL(DECODE_WARPS* LANES, STRING_BLOCKS) decode_strings(const DecodeStrings args) {
+FLETCH_KERNEL(DECODE_WARPS* LANES, STRING_BLOCKS<FEATURE_SET>) decode_strings(const DecodeStrings args) {
   FLETCH_SHARED WarpMemory memory[DECODE_WARPS];
   const StringsChunk& chunk = args.work.fetch(memory[uniform_warp_index()].chunk);
   const u32 tile = args.work.tile(DECODE_WARPS);

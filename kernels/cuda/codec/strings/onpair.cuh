@@ -28,6 +28,7 @@ struct OnPairMemory {
 
 // Writes the `size` bytes that `codes` stand for, and turns `starts[0..=rows]` from counts of
 // codes into counts of bytes. Returns whether the bytes are all ASCII.
+template <u32 FEATURES>
 FLETCH_FN bool expand_tokens(const StringsChunk& chunk, Span codes, u32* starts, u32 rows, u8* out,
                              u32 size, OnPairMemory& memory, Fault& fault) {
   static_assert(16 * CodeStep::GROUP <= Stage::ROOM, "a group of tokens must fit");
@@ -35,7 +36,7 @@ FLETCH_FN bool expand_tokens(const StringsChunk& chunk, Span codes, u32* starts,
   const u32 token_count = chunk.table_len;
   u32* positions = reinterpret_cast<u32*>(memory.scratch);
   Stage stage(memory.stage, out);
-  StreamCursor<u16, 4> cursor;
+  StreamCursor<u16, 4, FEATURES> cursor;
   u32 written = 0, row = 0;
 
   const u32 first_step = codes.start - codes.start % CodeStep::LEN;

@@ -19,10 +19,24 @@ FLETCH_FN Span whole_span(const u32* starts, u32 tile, u32 rows, u32 total, Faul
   return span;
 }
 
+// A tile's bytes in a chunk, without the heads of its rows.
+FLETCH_FN Span tile_tails(const StringsChunk& chunk, u32 tile, Fault& fault) {
+  const Head* head = chunk.head;
+  return whole_span(head ? head->rest_starts : chunk.starts, tile, chunk.rows.count,
+                    head ? head->rest_total : chunk.total, fault);
+}
+
+// A tile's part of what the lengths count: codes, bytes or child rows.
+FLETCH_FN Span tile_units(const StringsChunk& chunk, u32 tile, Fault& fault) {
+  if (chunk.form != ONPAIR) return tile_tails(chunk, tile, fault);
+  return whole_span(chunk.code_starts, tile, chunk.rows.count, chunk.codes.count, fault);
+}
+
 // Fills `starts[0..=len]` with the running total of a tile's lengths, which must come to `total`.
+template <u32 FEATURES>
 FLETCH_FN void read_starts(const Ints& lengths, u32 tile, u32 len, u32 total, u32* starts,
                            RowScratch& scratch, Fault& fault) {
-  IntsCursor<u32, 2, true> cursor(lengths, tile, len, scratch, fault);
+  IntsCursor<u32, 2, FEATURES> cursor(lengths, tile, len, scratch, fault);
   u32 sum = 0;
 #pragma unroll 1
   for (u32 base = 0; base < len; base += RowStep::LEN) {
@@ -48,10 +62,11 @@ FLETCH_FN void read_starts(const Ints& lengths, u32 tile, u32 len, u32 total, u3
 }
 
 // Fills `codes[0..len]` with a tile's dictionary codes.
+template <u32 FEATURES>
 FLETCH_FN void read_codes(const StringsChunk& chunk, u32 tile, u32 len, u32* codes,
                           RowScratch& scratch, Fault& fault) {
   const u32 table_len = chunk.table_len;
-  IntsCursor<u32, 2, true> cursor(chunk.ints, tile, len, scratch, fault);
+  IntsCursor<u32, 2, FEATURES> cursor(chunk.ints, tile, len, scratch, fault);
 #pragma unroll 1
   for (u32 base = 0; base < len; base += RowStep::LEN) {
     RowStep step;

@@ -60,6 +60,11 @@ class Stage {
     u32 byte_, rest_;
   };
 
+  // In place of runs, threads may put single bytes.
+  FLETCH_FN void put_byte(u32 position, u8 byte) {
+    reinterpret_cast<u8*>(pieces_)[position + skew_ - 16 * flushed_] = byte;
+  }
+
   // Writes the whole 16-byte units before `end`, up to which everything has been put. No piece
   // may reach more than 15 bytes further.
   FLETCH_FN void flush(u32 end) {

@@ -1,7 +1,7 @@
 // Gathers one limb of a fixed-width column, a thread for each output.
 //
 // VALUE and WIDEN are as in `codec/decode/values.cu`. FLAT: every chunk is a bare stream of this width,
-// without delta.
+// without delta or tiers.
 #include "codec/take/indices.cuh"
 #include "codec/values.cuh"
 

@@ -30,6 +30,8 @@ pub(crate) enum Suite {
     /// A field of floats, under LC pipelines and within an error bound.
     Field,
     Strings,
+    /// Tiers, templates, shared prefixes and repeats, beside nvCOMP's ANS, zstd and GDeflate.
+    Features,
     Take,
     /// `afl` from 1 to 64 bits.
     Widths,
@@ -108,6 +110,7 @@ impl<'a> Bench<'a> {
                 Suite::Cascades => self.cascades(),
                 Suite::Field => self.fields(),
                 Suite::Strings => self.strings(),
+                Suite::Features => self.features(),
                 Suite::Take => self.take(),
                 Suite::Widths => self.widths().and_then(|()| self.wrong_guess()),
                 Suite::Sizes => self.sizes(),

@@ -26,7 +26,13 @@ impl Bench<'_> {
         let compares = matches!(self.suite, Suite::Columns | Suite::Feather | Suite::Cascades);
         let trials = match (&self.nvcomp, data_type.primitive_width()) {
             (Some(nvcomp), Some(size @ (4 | 8))) if compares => {
-                nvcomp.trials(&self.meter, &on_device.buffers()[0], size, data_type.is_floating())
+                let settings = nvcomp::for_numbers(size, data_type.is_floating());
+                nvcomp.trials(&self.meter, &on_device.buffers()[0], settings)
+            }
+            // Of strings, it is given the bytes and spared the offsets.
+            (Some(nvcomp), _) if self.suite == Suite::Features => {
+                let bytes = on_device.buffers().last().context("the column has no buffer")?;
+                nvcomp.trials(&self.meter, bytes, nvcomp::for_bytes())
             }
             _ => Vec::new(),
         };
@@ -102,6 +108,16 @@ impl Bench<'_> {
             timing,
         );
         self.record(beside(case, &input.trials, |trial| trial.decode_seconds));
+        if self.suite == Suite::Features {
+            for trials in input.trials.chunk_by(|a, b| a.family == b.family) {
+                let fastest =
+                    trials.iter().min_by(|a, b| a.decode_seconds.total_cmp(&b.decode_seconds));
+                if let Some(Trial { setting, ratio, decode_seconds, .. }) = fastest {
+                    let gbps = 1e-9 * bytes as f64 / decode_seconds;
+                    self.say(&format!("    {setting}: {gbps:.0} GB/s, ratio {ratio:.2}"));
+                }
+            }
+        }
         Ok(())
     }
 

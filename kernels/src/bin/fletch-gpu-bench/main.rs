@@ -4,6 +4,7 @@
 mod cases;
 mod column;
 mod data;
+mod features;
 mod field;
 mod measure;
 mod nvcomp;

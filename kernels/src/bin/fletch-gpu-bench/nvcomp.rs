@@ -1,4 +1,4 @@
-//! nvCOMP 6's batched Cascaded and Bitcomp, loaded at run time and tried in many settings.
+//! nvCOMP 6's batched codecs, loaded at run time and tried in many settings.
 
 use std::ffi::{c_int, c_void};
 use std::path::Path;
@@ -33,7 +33,7 @@ type Compress = unsafe extern "C" fn(
 type Decompress =
     unsafe extern "C" fn(u64, u64, u64, u64, usize, u64, usize, u64, Options, u64, Stream) -> c_int;
 
-struct Setting {
+pub(crate) struct Setting {
     family: &'static str,
     name: String,
     compress: Options,
@@ -41,7 +41,7 @@ struct Setting {
 }
 
 /// The settings for values of `size` bytes.
-fn settings(size: usize, is_float: bool) -> Vec<Setting> {
+pub(crate) fn for_numbers(size: usize, is_float: bool) -> Vec<Setting> {
     let (signed, unsigned, float) = if size == 4 { (4, 5, 11) } else { (6, 7, 12) };
     let mut all = Vec::new();
     // Stages are 1 for delta, 2 for runs and 4 for a reference. Level 0 tries the fewest.
@@ -77,9 +77,23 @@ fn settings(size: usize, is_float: bool) -> Vec<Setting> {
     all
 }
 
+/// The entropy coders and the general codecs, with their defaults.
+pub(crate) fn for_bytes() -> Vec<Setting> {
+    // The decoder of ANS is told that the type is unknown.
+    let options = [("ANS", 0, 0xff << 32), ("Zstd", 0, 0), ("Gdeflate", 1, 0)];
+    let setting = |(family, compress, decompress)| Setting {
+        family,
+        name: "default".into(),
+        compress: Options([compress, 0, 0, 0, 0, 0, 0, 0]),
+        decompress: Options([decompress, 0, 0, 0, 0, 0, 0, 0]),
+    };
+    options.map(setting).into()
+}
+
 /// One setting's result on one column.
 #[derive(Debug, Clone)]
 pub(crate) struct Trial {
+    pub(crate) family: &'static str,
     pub(crate) setting: String,
     pub(crate) ratio: f64,
     pub(crate) encode_seconds: f64,
@@ -127,11 +141,10 @@ impl Nvcomp {
         &self,
         meter: &Meter,
         values: &DeviceBuffer,
-        size: usize,
-        is_float: bool,
+        settings: Vec<Setting>,
     ) -> Vec<Trial> {
         let mut trials = Vec::new();
-        for setting in settings(size, is_float) {
+        for setting in settings {
             for chunk in [16 << 10, 64 << 10, 512 << 10] {
                 match self.trial(meter, values, &setting, chunk) {
                     Ok(trial) => trials.push(trial),
@@ -248,7 +261,14 @@ impl Nvcomp {
         meter.verify(&decoded, values)?;
         let stored: u64 =
             bytemuck::pod_collect_to_vec::<u8, u64>(&gpu.download_bytes(&buffers[4])?).iter().sum();
-        let setting = format!("{} {} {}K", setting.family, setting.name, chunk >> 10);
-        Ok(Trial { setting, ratio: len as f64 / stored as f64, encode_seconds, decode_seconds })
+        let family = setting.family;
+        let setting = format!("{family} {} {}K", setting.name, chunk >> 10);
+        Ok(Trial {
+            family,
+            setting,
+            ratio: len as f64 / stored as f64,
+            encode_seconds,
+            decode_seconds,
+        })
     }
 }

@@ -49,9 +49,11 @@ impl LcStream {
 
 /// Whether the values' LC blocks hold just what Arrow wants, and so decode straight into the output.
 pub(crate) fn is_bare_lc(values: &layout::Values) -> bool {
-    let StreamForm::Blocks(blocks) = &values.ints.stream.form else { return false };
+    let Some(StreamForm::Blocks(blocks)) = values.ints.bare_stream().map(|stream| &stream.form)
+    else {
+        return false;
+    };
     matches!((&blocks.codec, &values.map), (Codec::Lc { .. }, layout::Map::None))
-        && values.ints.spread.is_none()
 }
 
 impl Blocks {

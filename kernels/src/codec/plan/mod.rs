@@ -5,6 +5,7 @@
 
 mod blob;
 mod blocks;
+mod head;
 mod strings;
 mod tables;
 mod values;

@@ -5,9 +5,11 @@ use std::ops::Range;
 use arrow_schema::DataType;
 use fletch_codec::layout::{self, StringsForm};
 
+use super::head::add_head;
 use super::tables::{Prepared, Text, add_entries, add_tokens};
 use super::{Chunks, Limb, Part, Planner, Slot, body, too_many};
-use crate::codec::descriptor::{Map, StringForm, StringsChunk, ValuesChunk};
+use crate::codec::descriptor::{Map, StringForm, StringsChunk, TIERED, ValuesChunk};
+use crate::device::module::Features;
 use crate::{Error, Result};
 
 /// How Arrow finds a row. The numbers are those of `cuda/codec/strings/rows.cuh`.
@@ -45,6 +47,7 @@ impl RowLayout {
 #[derive(Debug)]
 pub(crate) struct Lengths {
     pub(crate) chunks: Chunks,
+    pub(crate) features: Features,
     pub(crate) layout: RowLayout,
     /// The offsets or the views.
     pub(crate) index: Slot,
@@ -90,7 +93,15 @@ impl Planner<'_> {
         }
         let is_list_view = matches!(data_type, DataType::ListView(_) | DataType::LargeListView(_));
         let entries = len + usize::from(!is_list_view && layout != RowLayout::Views);
+        let needs_all = |chunk: &StringsChunk| {
+            chunk.head != 0 || (chunk.ints.stream.options | chunk.codes.options) & TIERED != 0
+        };
         Ok(Lengths {
+            features: if chunks.iter().any(needs_all) {
+                Features::All
+            } else {
+                Features::MapsAndSpreads
+            },
             chunks: self.blob.add_chunks(chunks),
             layout,
             index: self.output.reserve(entries * layout.entry_size()),
@@ -135,7 +146,16 @@ impl Planner<'_> {
                 table_len: table.chunk().len() as u64,
                 ..chunk
             };
-            let mut chunk = match &strings.form {
+            let (form, head) = match &strings.form {
+                StringsForm::Joined { head, rest } => {
+                    (&rest.form, add_head(&mut self.blob, part.segment, head, rest))
+                }
+                form => (form, 0),
+            };
+            let mut chunk = match form {
+                StringsForm::Joined { .. } => {
+                    unreachable!("the rest of joined strings has no head")
+                }
                 StringsForm::Plain { lengths, bytes } => StringsChunk {
                     bytes: part.segment.stream(bytes).packed,
                     ..rows_of(StringForm::Plain, &lengths.ints)
@@ -173,6 +193,7 @@ impl Planner<'_> {
                     chunk
                 }
             };
+            chunk.head = head;
             (chunk.buffer, chunk.buffer_offset) = buffers.place(end as usize, chunk.total as usize);
             end += u64::from(chunk.total);
             chunks.push(chunk);

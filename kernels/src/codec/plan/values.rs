@@ -7,7 +7,7 @@ use fletch_codec::layout::{self, MaskForm, merge_dictionaries};
 use super::tables::{Prepared, add_words};
 use super::{Blocks, Body, Chunks, LcStream, Part, Planner, body, is_bare_lc, too_many};
 use crate::Result;
-use crate::codec::descriptor::{DELTA, Map, ValuesChunk};
+use crate::codec::descriptor::{DELTA, Map, TIERED, ValuesChunk};
 use crate::device::module::{Features, Word};
 
 /// The same word of every value. Most types have one.
@@ -18,7 +18,7 @@ pub(crate) struct Limb {
     pub(crate) offset: usize,
     /// A launch for each way in which chunks store it. Only decimals have more than one.
     pub(crate) launches: Vec<(Word, Features)>,
-    /// Every chunk is a bare stream of the same word, without delta.
+    /// Every chunk is a bare stream of the same word, without delta or tiers.
     pub(crate) flat: bool,
     /// The chunks whose LC blocks decode straight into the output. `chunks` lacks those.
     pub(crate) blocks: Option<Blocks>,
@@ -30,13 +30,15 @@ impl Planner<'_> {
         let mut launches: Vec<(Word, Features)> = Vec::new();
         for chunk in chunks.iter().filter(|chunk| chunk.stored != 0) {
             let word = Word { stored: chunk.stored.into(), widen: chunk.widen.into() };
-            let needs = match (chunk.ints.spread, chunk.map) {
-                (0, 0) => Features::Streams,
-                (0, _) => Features::Maps,
-                _ => Features::MapsAndSpreads,
+            let needs = match (chunk.ints.spread, chunk.map, chunk.ints.stream.options & TIERED) {
+                (0, 0, 0) => Features::Streams,
+                (0, _, 0) => Features::Maps,
+                (_, _, 0) => Features::MapsAndSpreads,
+                (0, _, _) => Features::MapsAndTiers,
+                _ => Features::All,
             };
             match launches.iter_mut().find(|launch| launch.0 == word) {
-                Some((_, features)) => *features = needs.max(*features),
+                Some((_, features)) => *features = needs.and(*features),
                 None => launches.push((word, needs)),
             }
         }
@@ -176,8 +178,9 @@ impl Planner<'_> {
 impl Part<'_> {
     /// Describes integers that `map` turns into words of `size` bytes.
     pub(super) fn integers(&self, ints: &layout::Ints, size: usize, map: Map) -> ValuesChunk {
+        let is_in_segment = ints.guess.is_none();
         let ints = self.segment.ints(ints);
-        let (bulk, bulk_len) = match self.is_alone {
+        let (bulk, bulk_len) = match self.is_alone && is_in_segment {
             true => (self.segment.address, self.segment.len as u64),
             false => (ints.stream.packed, ints.stream.packed_bytes.into()),
         };
