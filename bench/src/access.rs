@@ -15,8 +15,8 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::file::metadata::{PageIndexPolicy, ParquetStatisticsPolicy};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
-use rand::SeedableRng;
 use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 
 use crate::datasets;
 use crate::harness::{Contender, Harness, print_table};
@@ -149,6 +149,13 @@ fn random_rows(
     let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
     contenders
         .insert(1, ("Fletch, one thread", Box::new(move || one_thread.install(all_requests))));
+    // It has seen other rows, so it holds the chunks' headers and little else of these.
+    let open = Reader::open(&files.fletch)?;
+    let later_call = move || {
+        let mut rows = || Vec::from_iter((0..count).map(|_| rng.random_range(0..total as u64)));
+        (0..REQUESTS).try_for_each(|_| anyhow::Ok(open.take(&rows()).map(drop)?))
+    };
+    contenders.insert(1, ("Fletch, a later call", Box::new(later_call)));
     harness.race(title, REQUESTS, contenders)
 }
 

@@ -18,24 +18,21 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::Value;
 
-/// Smaller tables of vega-datasets mostly measure footers.
-const VEGA_MIN_ROWS: usize = 10_000;
-
-/// Every large table in the `data` folder of vega-datasets, with the types that Arrow infers.
-pub(crate) fn vega(dir: &Path) -> Result<Vec<Table>> {
+/// Every table in a folder that has `min_rows`, with the types that Arrow infers.
+pub(crate) fn folder(dir: &Path, min_rows: usize) -> Result<Vec<Table>> {
     let mut tables = Vec::new();
     for entry in fs::read_dir(dir).with_context(|| dir.display().to_string())? {
         let path = entry?.path();
-        let table = load(&path).with_context(|| path.display().to_string())?;
-        tables.extend(table.filter(|table| table.num_rows() >= VEGA_MIN_ROWS));
+        let table = load(&path, min_rows).with_context(|| path.display().to_string())?;
+        tables.extend(table.filter(|table| table.num_rows() >= min_rows));
     }
-    ensure!(!tables.is_empty(), "{} has no table of {VEGA_MIN_ROWS} rows", dir.display());
+    ensure!(!tables.is_empty(), "{} has no table of {min_rows} rows", dir.display());
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(tables)
 }
 
 /// Returns `None` for maps, pictures and other files that hold no large table.
-fn load(path: &Path) -> Result<Option<Table>> {
+fn load(path: &Path, min_rows: usize) -> Result<Option<Table>> {
     let name = &path.file_name().unwrap_or_default().to_string_lossy();
     let table = match path.extension().and_then(|extension| extension.to_str()) {
         Some("parquet") => {
@@ -52,7 +49,7 @@ fn load(path: &Path) -> Result<Option<Table>> {
             Table::collect(name, builder.with_batch_size(BATCH_ROWS).build(File::open(path)?)?)?
         }
         Some("json") => match serde_json::from_slice(&fs::read(path)?)? {
-            Value::Array(rows) if rows.len() >= VEGA_MIN_ROWS => {
+            Value::Array(rows) if rows.len() >= min_rows => {
                 let schema = json::reader::infer_json_schema_from_iterator(rows.iter().map(Ok))?;
                 let mut decoder = json::ReaderBuilder::new(Arc::new(schema)).build_decoder()?;
                 decoder.serialize(&rows)?;

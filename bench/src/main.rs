@@ -20,6 +20,9 @@ use harness::Harness;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Smaller tables of vega-datasets mostly measure footers.
+const VEGA_MIN_ROWS: usize = 10_000;
+
 /// Measures Fletch files beside Parquet files of the same rows.
 #[derive(Parser)]
 #[command(version)]
@@ -29,6 +32,9 @@ struct Args {
     /// The `data` folder of npm's vega-datasets
     #[arg(long, value_name = "DIR", required_if_eq("benchmarks", "vega"))]
     vega: Option<PathBuf>,
+    /// A folder of tables, as Parquet, Arrow, CSV or JSON files
+    #[arg(long, value_name = "DIR", required_if_eq("benchmarks", "corpus"))]
+    corpus: Option<PathBuf>,
     /// A table of the sizes that LC gives, beside its samples
     #[arg(long, value_name = "CSV", required_if_eq("benchmarks", "lc-sizes"))]
     lc: Option<PathBuf>,
@@ -58,6 +64,8 @@ enum Benchmark {
     Tpch,
     /// Size of the large tables in vega-datasets; needs --vega
     Vega,
+    /// Size of each table in a folder; needs --corpus
+    Corpus,
     /// Size of columns that are mostly null
     Nulls,
     /// Time to write TPC-H
@@ -94,8 +102,16 @@ fn main() -> Result<()> {
         match benchmark {
             Benchmark::Tpch => size::compare(&harness, "TPC-H", harness.tpch()?)?,
             Benchmark::Vega => match &args.vega {
-                Some(dir) => size::compare(&harness, "vega-datasets", &datasets::vega(dir)?)?,
+                Some(dir) => size::compare(
+                    &harness,
+                    "vega-datasets",
+                    &datasets::folder(dir, VEGA_MIN_ROWS)?,
+                )?,
                 None => eprintln!("Skipping vega-datasets: pass its data folder with --vega.\n"),
+            },
+            Benchmark::Corpus => match &args.corpus {
+                Some(dir) => size::compare(&harness, "Corpus", &datasets::folder(dir, 1)?)?,
+                None => eprintln!("Skipping the corpus: pass its folder with --corpus.\n"),
             },
             Benchmark::Nulls => size::compare(&harness, "Mostly null", &datasets::mostly_null()?)?,
             Benchmark::Write => size::write(&harness)?,
