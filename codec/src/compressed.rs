@@ -6,6 +6,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_schema::{Field, FieldRef, Schema};
 use bytes::Bytes;
 
+use crate::axes::Axes;
 use crate::file::{Gather, row_numbers};
 use crate::{Chunk, ColumnReader, Encoding, Error, Footer, Result, Source, WriteOptions, Writer};
 
@@ -49,14 +50,18 @@ impl CompressedColumn {
     /// Compresses `array` together with its field, which holds what an array cannot: a name,
     /// metadata, an extension type, and whether a dictionary is ordered.
     ///
+    /// If the values are a tensor in row-major order, give its shape as the metadata `fletch.shape`, such
+    /// as `[90, 180]`. They can then be predicted along every axis.
+    ///
     /// # Errors
     /// If the array does not match the field, or the options do not fit it.
     pub fn encode_field(
         field: impl Into<FieldRef>,
         array: &dyn Array,
-        mut options: WriteOptions,
+        options: WriteOptions,
     ) -> Result<Self> {
         let schema = Arc::new(Schema::new([field.into()]));
+        let mut options = options.for_tensor(Axes::of_flat(schema.field(0), array.len()));
         options.bounds = false;
         let mut writer = Writer::try_new(Vec::new(), schema.clone(), options)?;
         let batch = RecordBatch::try_new(schema, vec![array.slice(0, array.len())])

@@ -88,6 +88,9 @@ encodings! {
     Template = "template",
     /// How much of the row before each row begins with, and the rest. Fits strings and binary.
     Prefixes = "prefixes",
+    /// What is left of a field once it is predicted along every axis. Fits fixed-width types of up to
+    /// 64 bits. A row group whose values need more than 32 gets another encoding.
+    Bricks = "bricks",
 }
 
 impl Encoding {

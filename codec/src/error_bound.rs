@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
-/// The most by which a value of a `Float32` or `Float64` column may change when it is stored.
+/// The most by which a value of a column of floats may change when it is stored.
 ///
 /// NaN, the infinities and the fill value are stored exactly, as is any value that cannot meet the
 /// bound. As text it is `abs:X` or `rel:X`, and then perhaps `,fill:V`.

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 
+pub use crate::Comparison;
+
 /// What an [`Expr`] gives. Dates, times and decimals are integers, and a `Float32` is widened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -131,18 +133,6 @@ pub enum Operator {
     Multiply,
     Divide,
     Remainder,
-}
-
-/// `=`, `<>`, `<`, `<=`, `>` and `>=`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names say it all")]
-pub enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
 }
 
 /// What is kept for each group. Nulls are left out, and a state without any value means nothing.

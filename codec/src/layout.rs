@@ -8,6 +8,7 @@
 //! The types mirror `docs/format.md`. Their enums are exhaustive, so that when the format gains a
 //! variant, the compiler points at every back end that must learn it.
 
+pub use crate::axes::Axes;
 pub use crate::column::alp::Alp;
 pub use crate::column::alp_rd::AlpRd;
 pub use crate::column::guess::{Guess, Rule};
@@ -20,12 +21,12 @@ pub use crate::column::strings::{Head, Strings, StringsForm};
 pub use crate::column::table::Table;
 pub use crate::column::template::{Digits, Field, Spelling, Template};
 pub use crate::column::values::{Map, Values};
-pub use crate::encode::suggest_scheme;
+pub use crate::encode::{Half, suggest_scheme};
 pub use crate::file::{ChunkSummary, Delegate, ROW_GROUP_ROWS, column_ending, file_header};
 pub use crate::segment::{Area, Starts, seal};
 pub use crate::tile::{
-    Blocks, Codec, Ladder, Options, Packed, Patches, Reference, Scope, Stream, StreamForm, TILE,
-    Tiers, Width, Word, Zstd,
+    Blocks, BrickShape, Bricks, Codec, Grid, Ladder, Options, Packed, Patches, Reference, Scope,
+    Stream, StreamForm, TILE, Tiers, Width, Word, Zstd,
 };
 
 use std::ops::Range;
@@ -33,7 +34,10 @@ use std::ops::Range;
 use arrow_array::{ArrayRef, make_array};
 use arrow_schema::DataType;
 
+use crate::column::node::Parser;
+use crate::column::table::Role;
 use crate::decode::fixed;
+use crate::segment::Header;
 use crate::tile::with_word;
 use crate::{Chunk, Error, Result};
 
@@ -46,6 +50,20 @@ pub fn append_rows<T: Word>(chunk: &Chunk, rows: Range<usize>, out: &mut Vec<T>)
         }
         _ => Err(Error::invalid(format_args!("the chunk has no such {}-bit rows", T::BITS))),
     }
+}
+
+/// The view of a chunk that another back end has just written, from its header and the length of its
+/// index. No checksum is looked at.
+pub fn parse_header(
+    data_type: &DataType,
+    chunk: ChunkSummary,
+    header: &[u8],
+    index_len: usize,
+) -> Result<Node> {
+    Header::parse_alone(header, index_len, chunk.bytes as usize, |header| {
+        let mut no_table = |_, _: &DataType, _| Err(Error::corrupt("a chunk needs a table"));
+        Parser::new(header, Role::Rows, &mut no_table, None).node(data_type, chunk.rows as usize)
+    })
 }
 
 /// All values of a stream of `chunk`, as the bytes of a plain one.

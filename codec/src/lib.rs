@@ -36,6 +36,7 @@
 compile_error!("Fletch needs a 64-bit little-endian processor");
 
 mod arrays;
+mod axes;
 mod chunk;
 mod column;
 mod compressed;

@@ -16,6 +16,9 @@ use fletch_codec::{Encoding, WriteOptions, Writer};
 /// A full tile and a short one.
 const ROWS: usize = 1100;
 
+const FEATURES: [&str; 7] =
+    ["bricks", "prefixes", "references", "repeats", "templates", "tiers", "tiny"];
+
 /// The value of each row, or null. Each suits other encodings and another form of mask.
 const PATTERNS: [fn(usize) -> Option<u64>; 6] = [
     |row| Some(if row % 97 == 0 { 1 << 40 } else { noise(row) % 13 }),
@@ -60,12 +63,36 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Some columns follow from others, and some strings have a template.
     let keys = || (0..4000).map(|row| noise(row) % 300);
     let base: ArrayRef = Arc::new(UInt64Array::from_iter_values(keys()));
-    let near: ArrayRef = Arc::new(UInt64Array::from_iter_values(keys().zip(0..).map(|(key, row)| key + noise(row) % 3)));
-    let label: ArrayRef = Arc::new(StringArray::from_iter_values(keys().map(|key| format!("n{}", key * 7 % 64))));
-    let times: ArrayRef = Arc::new(StringArray::from_iter_values((0..ROWS).map(|row| format!("{row}:{:03x}", noise(row) % 4096))));
-    for columns in [&[("a", &base), ("b", &near)][..], &[("a", &base), ("b", &label)], &[("a", &times)]] {
+    let near: ArrayRef = Arc::new(UInt64Array::from_iter_values(
+        keys().zip(0..).map(|(key, row)| key + noise(row) % 3),
+    ));
+    let label: ArrayRef =
+        Arc::new(StringArray::from_iter_values(keys().map(|key| format!("n{}", key * 7 % 64))));
+    let times: ArrayRef = Arc::new(StringArray::from_iter_values(
+        (0..ROWS).map(|row| format!("{row}:{:03x}", noise(row) % 4096)),
+    ));
+    for columns in
+        [&[("a", &base), ("b", &near)][..], &[("a", &base), ("b", &label)], &[("a", &times)]]
+    {
         let file = write(columns, WriteOptions::default())?;
         files.extend([("chunk", file.clone()), ("footer", file)]);
+    }
+    // Tensors have bricks of two and three axes, with channels and with holes.
+    for axes in [&[40][..], &[24, 9], &[2, 32]] {
+        let cells = 0..32 * axes.iter().product::<i32>();
+        let cells =
+            cells.map(|cell| if cell % 50 < 3 { i16::MIN } else { (cell % 40 + cell / 40) as i16 });
+        let mut tensor: ArrayRef = Arc::new(Int16Array::from_iter_values(cells));
+        for &axis in axes {
+            tensor = Arc::new(FixedSizeListArray::new(field("item", &tensor), axis, tensor, None));
+        }
+        let options = WriteOptions::default().with_encoding("a", Encoding::Bricks);
+        files.insert(("chunk", write(&[("a", &tensor)], options)?));
+    }
+    // A footer names its features, and each of those gets the seeds that use it.
+    for (_, file) in files.clone() {
+        let is_named = |name: &&str| file.windows(name.len()).any(|bytes| bytes == name.as_bytes());
+        files.extend(FEATURES.into_iter().filter(is_named).map(|name| (name, file.clone())));
     }
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus");
     for (number, (target, file)) in files.iter().enumerate() {

@@ -49,6 +49,7 @@ fn column(pipeline: &Pipeline, skipped: u8, block: &[u8], rows: usize) -> Vec<u8
     seal(&mut segment);
 
     let chunk = ChunkSummary { rows: rows as u32, nulls: 0, bytes: segment.len() as u32 };
-    let ending = column_ending(&Field::new("", DataType::UInt8, false), &[chunk], None).unwrap();
+    let ending =
+        column_ending(&Field::new("", DataType::UInt8, false), &[chunk], None, None).unwrap();
     [&file_header()[..], &segment, &ending].concat()
 }

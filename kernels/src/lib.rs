@@ -8,17 +8,17 @@
 //! | Get compressed data to the device | [`Gpu::load`], [`DeviceFile`] |
 //! | Decode it, or some rows of it | [`Gpu::decode`], [`Gpu::take`] |
 //! | Read it in your own kernel | [`Gpu::view`], [`Gpu::load_source`] |
-//! | Compress an array on the device | [`Gpu::encode`], [`Gpu::open`] |
+//! | Compress an array on the device | [`Gpu::compress`], or [`Gpu::encode`] and [`Gpu::open`] |
 //! | Exchange arrays with other libraries | [`Gpu::export`], [`Gpu::import`] |
 //!
 //! ```no_run
 //! use arrow_array::Int64Array;
-//! use fletch_codec::Encoding;
+//! use arrow_schema::{DataType, Field};
 //! use fletch_kernels::Gpu;
 //!
 //! let gpu = Gpu::new(0)?;
 //! let array = gpu.upload(&Int64Array::from_iter_values(0..1_000_000))?;
-//! let column = gpu.open(gpu.encode(&array, Encoding::DeltaAafl)?)?;
+//! let column = gpu.compress(&Field::new("id", DataType::Int64, false), &array, None, None)?;
 //!
 //! let indices = gpu.upload(&Int64Array::from(vec![7, 999_999]))?;
 //! let rows = gpu.download(&gpu.take(&column, &indices)?)?;

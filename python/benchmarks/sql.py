@@ -1,4 +1,4 @@
-"""Times everyday queries on the film ratings of MovieLens, through `Session`, on the CPU and the GPU.
+"""Times everyday queries on MovieLens's film ratings, through `Session`, on the CPU and the GPU.
 
 python python/benchmarks/sql.py ratings.parquet --rows 50000000
 """

@@ -40,10 +40,13 @@ FORMATS: dict[str, tuple[Write, Read]] = {
 def measure(table: pa.Table, folder: Path, runs: int) -> dict[str, list[float]]:
     """For each measure, a ratio for each format but the first."""
     paths = [str(folder / f"table.{name}") for name in FORMATS]
-    writes = [partial(write, table, path) for (write, _), path in zip(FORMATS.values(), paths)]
-    reads = [partial(read, path) for (_, read), path in zip(FORMATS.values(), paths)]
+    writes = [
+        partial(write, table, path)
+        for (write, _), path in zip(FORMATS.values(), paths, strict=True)
+    ]
+    reads = [partial(read, path) for (_, read), path in zip(FORMATS.values(), paths, strict=True)]
     write_ms, read_ms = best_of(runs, writes), best_of(runs, reads)
-    for name, read in zip(FORMATS, reads):
+    for name, read in zip(FORMATS, reads, strict=True):
         if not read().cast(table.schema).equals(table):
             raise SystemExit(f"{name} changed the table")
     sizes = [Path(path).stat().st_size for path in paths]
@@ -66,7 +69,8 @@ def main() -> None:
             for title, ratios in measure(pq.read_table(path), Path(folder), args.runs).items():
                 measures.setdefault(title, {})[path.stem] = ratios
     for title, rows in measures.items():
-        rows["geometric mean"] = [statistics.geometric_mean(one) for one in zip(*rows.values())]
+        by_format = zip(*rows.values(), strict=True)
+        rows["geometric mean"] = [statistics.geometric_mean(one) for one in by_format]
         print(f"\n{title:16}" + "".join(f"{name:>9}" for name in list(FORMATS)[1:]))
         for name, ratios in rows.items():
             print(f"{name:16}" + "".join(f"{ratio:9.2f}" for ratio in ratios))

@@ -1,11 +1,13 @@
 """One array, compressed in memory."""
 
+import math
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from . import _fletch, _rows, _tensor
 from ._device import DeviceArray, DeviceTensor, import_from_gpu, is_on_gpu
+from ._index import Box, Index
 from ._options import Profile, gpu_number
 from ._rows import Rows
 from ._tensor import Layout
@@ -125,6 +127,32 @@ class Column:
             return self._from_host(native.decode(chosen.start * span, chosen.stop * span), layout)
         return self._from_host(native.take(chosen, span), layout)
 
+    def __getitem__(self, index: Index) -> Any:
+        """NumPy's basic indexing, as in `column[3:90:2, 10, -20:]`. It decodes only that part."""
+        native, box = self._native, Box.of(index, self.shape)
+        if not self._layout and len(box.result_shape) > 1:
+            raise IndexError("an Arrow array has one axis")
+        layout = self._layout and Layout(self._layout.dtype, box.result_shape)
+        # A complex number, for one, is several values.
+        each = len(native) // max(math.prod(self.shape), 1)
+        if isinstance(native, _fletch.DeviceColumn):
+            numbers, span = box.spans()
+            if not each:
+                return self._from_gpu(native.decode(), layout)
+            return self._from_gpu(
+                native.take(_upload(numbers, native.device()), span * each), layout
+            )
+        if (run := box.neighbours()) is not None:
+            found = self._from_host(native.decode(run.start * each, run.stop * each), layout)
+        else:
+            numbers, span = box.spans()
+            found = self._from_host(
+                native.take(pa.array(numbers, pa.uint64()), span * each), layout
+            )
+        if box.result_shape or ... in (index if isinstance(index, tuple) else [index]):
+            return found
+        return found[()] if layout else found[0]
+
     def view(self) -> Any:
         """The `ColumnView` of `fletch.cuh`, as a NumPy scalar that CuPy passes by value.
 
@@ -175,9 +203,7 @@ class Column:
             is_wide = pa.types.is_integer(kind) and kind.bit_width >= 32
             if is_flat and is_wide and numbers.device() == device:
                 return numbers
-        chosen = _rows.resolve(rows, len(self), _ORIGIN)
-        batch = pa.record_batch([pa.array(chosen, pa.uint64())], ["rows"])
-        return _fletch.DeviceArray.upload_table(batch.schema, [batch], device)[0]
+        return _upload(_rows.resolve(rows, len(self), _ORIGIN), device)
 
     @staticmethod
     def _from_host(values: _fletch.Exported, layout: Layout | None) -> Any:
@@ -188,8 +214,25 @@ class Column:
         return DeviceTensor(values, layout) if layout else DeviceArray(values)
 
 
+def _upload(numbers: Any, device: int) -> _fletch.DeviceArray:
+    batch = pa.record_batch([pa.array(numbers, pa.uint64())], ["rows"])
+    return _fletch.DeviceArray.upload_table(batch.schema, [batch], device)[0]
+
+
+def _loses_shape_as_arrow(array: Any) -> bool:
+    """Whether it is a NumPy array at heart, which speaks Arrow as a table, as xarray's do."""
+    dtype = type(getattr(array, "dtype", None))
+    if not (hasattr(array, "__array__") and dtype.__module__.startswith("numpy")):
+        return False
+    if array.dtype.hasobject or not hasattr(array, "__arrow_c_stream__"):
+        return False
+    return bool(array.ndim != 1 or pa.types.is_struct(pa.chunked_array(array).type))
+
+
 def _pieces(array: Any) -> list[pa.RecordBatch]:
     """One or more batches of one column."""
+    if _loses_shape_as_arrow(array):
+        return [_tensor.from_numpy(array)]
     if hasattr(array, "__arrow_c_array__") or isinstance(array, list | tuple | range):
         chunks = [pa.array(array)]
     elif hasattr(array, "__arrow_c_stream__"):

@@ -7,7 +7,7 @@ import pyarrow as pa
 from . import _arrow, _fletch
 from ._tensor import Layout
 
-_CUDA = 2
+_CUDA, _HOST = 2, (1, 0)
 _LEGACY_STREAM, _NO_STREAM = 1, -1
 
 
@@ -16,6 +16,8 @@ class DeviceTensor:
 
     def __init__(self, values: _fletch.DeviceArray, layout: Layout) -> None:
         self._native, self._layout = values, layout
+        # Whether it was made for one consumer, as a copy of what that asked for.
+        self._is_copy = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -43,14 +45,21 @@ class DeviceTensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
+        handing = "made" if self._is_copy else "copy" if copy else "shared"
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            raise BufferError(f"the tensor is on {self.device}, and DLPack does not move it")
+            if tuple(dl_device) != _HOST:
+                raise BufferError(
+                    f"the tensor is on {self.device}; DLPack moves it only to the CPU"
+                )
+            if copy is False:
+                raise BufferError(f"the tensor is on {self.device}, so the CPU needs a copy")
+            handing = "host"
         if stream is not None and stream < _NO_STREAM:
             raise ValueError(f"{stream} is not a CUDA stream")
         # DLPack forbids 0, but some libraries pass it for the default stream.
         waiting = None if stream == _NO_STREAM else stream or _LEGACY_STREAM
         is_versioned = max_version is not None and max_version[0] >= 1
-        return self._native.to_dlpack(self._layout.to_dlpack(), waiting, is_versioned, bool(copy))
+        return self._native.to_dlpack(self._layout.to_dlpack(), waiting, is_versioned, handing)
 
     def __repr__(self) -> str:
         return f"<fletch.DeviceTensor on {self.device}: {self.dtype} {self.shape}>"
@@ -134,13 +143,15 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        if copy is False and pa.types.is_boolean(_items(self.type)[0]):
+        is_bits = pa.types.is_boolean(_items(self.type)[0])
+        if copy is False and is_bits:
             raise BufferError(f"{self._origin} is bits, which become bytes only in a copy")
         try:
             tensor = self.to_tensor()
         except (TypeError, ValueError) as error:
             # A consumer takes a TypeError for an older protocol, and asks again.
             raise BufferError(str(error)) from None
+        tensor._is_copy = is_bits
         return tensor.__dlpack__(
             stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
         )

@@ -5,7 +5,8 @@ use arrow::array::ArrayRef;
 use arrow::compute::concat;
 use arrow::datatypes::Schema;
 use bytes::Bytes;
-use fletch_codec::{CompressedColumn, WriteOptions, Writer};
+use fletch_codec::layout::Body;
+use fletch_codec::{Chunk, CompressedColumn, WriteOptions, Writer};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -88,8 +89,18 @@ impl Column {
 }
 
 impl Column {
+    /// Whether spans of this length are likely to lie in the same bricks, which each slice would decode
+    /// again.
+    fn shares_bricks(&self, span: usize) -> bool {
+        let has_bricks = |chunk: &Chunk| match &chunk.node().body {
+            Body::Fixed(limbs) => limbs[0].ints.bricks().is_some() && span < chunk.len(),
+            _ => false,
+        };
+        self.0.chunks().first().is_some_and(has_bricks)
+    }
+
     fn spans(&self, rows: &[u64], span: usize) -> Result<ArrayRef> {
-        if span < LONG_SPAN || rows.is_empty() {
+        if span < LONG_SPAN || rows.is_empty() || self.shares_bricks(span) {
             let values = rows.iter().flat_map(|row| row * span as u64..(row + 1) * span as u64);
             return Ok(self.0.take(&values.collect::<Vec<_>>())?);
         }

@@ -163,7 +163,7 @@ def test_both_generations_of_capsule(out):
     assert '"dltensor"' in repr(column.__dlpack__())
     assert '"dltensor_versioned"' in repr(column.__dlpack__(max_version=(1, 2), copy=True))
     with pytest.raises(BufferError):
-        column.__dlpack__(dl_device=(1, 0))
+        column.__dlpack__(dl_device=(1, 0), copy=False)
     legacy = Legacy(column)
     del column
     gc.collect()
@@ -205,3 +205,32 @@ def test_damage_is_an_error(out):
     out.write_bytes(data)
     with pytest.raises(ValueError, match='out.fletch: column "noise": damaged data'):
         fletch.read(out, device="cuda")
+
+
+def flags(capsule):
+    pointer = ctypes.pythonapi.PyCapsule_GetPointer
+    pointer.argtypes, pointer.restype = [ctypes.py_object, ctypes.c_char_p], ctypes.c_void_p
+    return ctypes.c_uint64.from_address(pointer(capsule, b"dltensor_versioned") + 24).value
+
+
+def test_dlpack_says_when_it_has_copied(out):
+    is_copied = 2
+    numbers, bits = on_gpu(pa.array([3, 1, 4]), out), on_gpu(pa.array([True, False]), out)
+    assert flags(numbers.__dlpack__(max_version=(1, 0))) == 0
+    assert flags(numbers.__dlpack__(max_version=(1, 0), copy=True)) == is_copied
+    assert flags(numbers.__dlpack__(max_version=(1, 0), dl_device=(1, 0))) == is_copied
+    assert flags(bits.__dlpack__(max_version=(1, 0))) == is_copied
+    assert np.from_dlpack(numbers, device="cpu").tolist() == [3, 1, 4]
+    assert np.from_dlpack(bits, device="cpu").tolist() == [True, False]
+
+
+def test_memory_that_a_consumer_releases_is_not_reused_at_once():
+    def address(capsule):
+        pointer = ctypes.pythonapi.PyCapsule_GetPointer
+        pointer.argtypes, pointer.restype = [ctypes.py_object, ctypes.c_char_p], ctypes.c_void_p
+        buffers = ctypes.c_uint64.from_address(pointer(capsule, b"arrow_device_array") + 40).value
+        return ctypes.c_uint64.from_address(buffers + 8).value
+
+    column = fletch.encode(pa.array(range(1000))).to("cuda")
+    fletch.release_gpu_memory()
+    assert len({address(column.decode().__arrow_c_device_array__()[1]) for _ in range(20)}) == 20

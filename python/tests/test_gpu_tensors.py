@@ -96,6 +96,25 @@ def test_ratios_and_error_bounds(cupy):
     assert abs(cupy.from_dlpack(lossy.decode()) - field).max() <= 0.001
 
 
+def test_a_field_has_bricks_and_is_indexed_there(torch):
+    axes = torch.meshgrid(*(torch.arange(n, device="cuda") for n in (12, 50, 90)), indexing="ij")
+    field = sum(torch.sin(axis / 7) for axis in axes)
+    field[:, 10:30, 40:] = torch.nan
+    column = fletch.encode(field, error_bound="abs:1e-3")
+    assert column.nbytes < fletch.encode(field.ravel(), error_bound="abs:1e-3").nbytes / 2
+    for index in [np.s_[3:9:2, 10, -60:], np.s_[...], np.s_[4], np.s_[:0], np.s_[1, 2, 3]]:
+        found = torch.from_dlpack(column[index])
+        torch.testing.assert_close(found, field[index], rtol=0, atol=1e-3, equal_nan=True)
+
+
+def test_weights_shrink_with_and_without_a_bound(torch):
+    weights = (0.02 * torch.randn(3000, 384, device="cuda")).bfloat16()
+    exact, near = fletch.encode(weights), fletch.encode(weights, error_bound="abs:2e-3")
+    assert torch.equal(torch.from_dlpack(exact.decode()), weights)
+    assert (torch.from_dlpack(near.decode()).double() - weights.double()).abs().max() <= 2e-3
+    assert 2 * near.nbytes < exact.nbytes < weights.nbytes / 1.4
+
+
 def test_a_host_tensor_is_a_numpy_array(torch):
     tensor = torch.arange(12).reshape(3, 4)
     assert np.array_equal(fletch.encode(tensor).take(torch.tensor([2, 0])), tensor[[2, 0]])

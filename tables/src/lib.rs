@@ -39,7 +39,7 @@ mod sql;
 
 pub use csv::{CsvOptions, DateFormat, DecimalMark};
 pub use error::{Error, ErrorKind, Result, Spelling};
-pub use files::{Batches, Encodings, Format, Input, Output, TableFile, Writing, files_in};
+pub use files::{Batches, Encodings, Format, Input, Output, TableFile, Writing};
 pub use lake::{Compacted, Compaction, Destination, Layout, TableWriter};
 pub use messages::send_warnings_to;
 pub use sql::{BatchStream, Placement, Resources, Session, SessionOptions};

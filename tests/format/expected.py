@@ -102,3 +102,7 @@ def rows_of(array):
     if "binary" in str(t) or "string" in str(t):
         return [row.encode() if isinstance(row, str) else row for row in array.to_pylist()]
     return array.view(pa.binary(t.byte_width)).to_pylist()
+
+
+def unzstd(frame, length):
+    return pa.decompress(frame, length, "zstd", asbytes=True)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import STORED
-from expected import field_of, rows_of
+from expected import field_of, rows_of, unzstd
 from reader import File
 from reader.segment import crc32c
 
@@ -47,7 +47,7 @@ def embedded(path):
     mode, offset, length, check = re.fullmatch(r"1 (\w+) (\d+) (\d+) ([0-9a-f]{8})", entry).groups()
     assert f".{mode}" in path.name
     assert int(check, 16) == fingerprint(mode, metadata)
-    file = File(path.read_bytes(), end=int(offset) + int(length))
+    file = File(path.read_bytes(), end=int(offset) + int(length), unzstd=unzstd)
     assert file.footer.offset == int(offset)
     return file
 

@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import STORED
-from expected import field_of, metadata_of, rows_of
+from expected import field_of, metadata_of, rows_of, unzstd
 from reader import (
     Damaged,
     File,
     Unsupported,
+    bricks,
     heads,
     integers,
     lc,
@@ -29,10 +30,6 @@ from reader.segment import crc32c, open_segment
 NAMES = sorted(path.stem for path in STORED.glob("*.arrows"))
 SCHEMES = ["fl", "afl", "for", "afor", "pfl", "pafl", "adaptive-fl", "aafl"]
 SCHEMES += ["delta-afl", "delta-pafl", "delta-aafl"]
-
-
-def unzstd(frame, length):
-    return pa.decompress(frame, length, "zstd", asbytes=True)
 
 
 @functools.cache
@@ -59,11 +56,15 @@ def test_schemas_and_values(folder, name):
     assert_holds(folder / f"{name}.fletch", expected(folder, name))
 
 
-@pytest.mark.parametrize("scheme", [*SCHEMES, "tiers", "zstd", "lc:DIFFMS_4 BIT_4 RZE_1", None])
+@pytest.mark.parametrize(
+    "scheme", [*SCHEMES, "tiers", "bricks", "zstd", "lc:DIFFMS_4 BIT_4 RZE_1", None]
+)
 def test_integers_of_any_width_and_sign(tmp_path, scheme):
     rng = random.Random(scheme)
     columns = {}
     for type in [pa.int8(), pa.uint16(), pa.int32(), pa.uint64(), pa.int64(), pa.decimal128(38)]:
+        if scheme == "bricks" and type.bit_width > 64:
+            continue
         bits = min(type.bit_width, 126)
         for width in {1, bits // 2 + 1, bits - 1, bits}:
             # Each tile is narrower than the one before, and has a few outliers.
@@ -102,6 +103,7 @@ def test_the_stored_files_have_every_form():
             for name in ("folded", "delta", "listed", "shift")
             for has in (False, True)
         ],
+        "brick": [*bricks.SHAPES, "lag False", "lag True", "holes", "empty"],
         "digits": heads.DIGITS,
         "chunk": ["tiny"],
         "decimal of": ["16 in 8", "16 in 16", "32 in 8", "32 in 16", "32 in 32"],

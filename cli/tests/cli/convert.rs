@@ -32,7 +32,8 @@ fn it_ends_with_the_sizes_before_and_after() {
     let before = folder.bytes("in.arrows").len() as f64;
     let ratio = before / folder.bytes("t.fletch").len() as f64;
     let start = format!("in.arrows ({:.0} kB) -> t.fletch (", before / 1000.0);
-    assert_mentions(&line, &[&start, &format!("{ratio:.1} times smaller"), "10,000 rows"]);
+    assert!(ratio > 100.0, "three digits of {ratio} would have a fraction");
+    assert_mentions(&line, &[&start, &format!("{ratio:.0} times smaller"), "10,000 rows"]);
 }
 
 #[test]

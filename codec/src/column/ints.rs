@@ -9,7 +9,7 @@ use crate::error::ensure;
 use crate::rows::{Rows, TileRows};
 use crate::segment::{Builder, Header, Segment, Starts};
 use crate::simd::vectorized;
-use crate::tile::{NarrowTile, Scratch, Stream, StreamDraft, StreamForm, TILE, Word};
+use crate::tile::{Bricks, NarrowTile, Scratch, Stream, StreamDraft, StreamForm, TILE, Word};
 use crate::{Chunk, Error, Result};
 
 const DIRECT: u8 = 0;
@@ -76,6 +76,20 @@ impl Ints {
             spread: Some(Spread { mask, ranks, fill }),
             guess,
         })
+    }
+
+    /// Parses what follows the byte that says that `len` integers are in bricks.
+    pub(super) fn parse_bricks(header: &mut Header, len: usize, size: usize) -> Result<Self> {
+        let form = StreamForm::Bricks(Box::new(Bricks::parse(header, len, size)?));
+        Ok(Self { spread: None, stream: Stream { len, size, form }, guess: None })
+    }
+
+    /// Their bricks, if they have that form.
+    pub fn bricks(&self) -> Option<&Bricks> {
+        match &self.stream.form {
+            StreamForm::Bricks(bricks) => Some(bricks),
+            _ => None,
+        }
     }
 
     pub(crate) fn list_encodings(&self, names: &mut BTreeSet<String>) {
@@ -246,6 +260,7 @@ impl<'a, T: Word> IntsDraft<'a, T> {
     pub(crate) fn write(&self, out: &mut Builder) {
         self.guess.iter().for_each(|guess| guess.write(out));
         match &self.spread {
+            SpreadDraft::Direct if matches!(self.stream, StreamDraft::Bricks(_)) => {}
             SpreadDraft::Direct => out.put(DIRECT),
             SpreadDraft::Runs(mask) => {
                 out.put(RUNS);

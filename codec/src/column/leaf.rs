@@ -34,7 +34,7 @@ pub(crate) struct Leaf {
 }
 
 impl Leaf {
-    /// `None` if the chunk has no such integers, or guesses them. It needs none of its tables.
+    /// `None` if the chunk has no such integers, or has them as guesses or bricks. It needs none of its tables.
     pub(crate) fn open(segment: Segment, data_type: &DataType) -> Result<Option<Self>> {
         let (node, node_place, ints_place) = Header::parse(&segment, |header, rows| {
             let start = header.position();
@@ -60,7 +60,8 @@ impl Leaf {
             Body::Dictionary(keys, _) => (*keys, Sign::Unsigned),
             _ => return Ok(None),
         };
-        let serves = ints.guess.is_none() && ints.stream.size <= MAX_GUESSED;
+        let serves =
+            ints.guess.is_none() && ints.bricks().is_none() && ints.stream.size <= MAX_GUESSED;
         let validity = node.validity;
         Ok(serves.then(|| Self {
             segment,

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use super::alp::Alp;
 use super::alp_rd::AlpRd;
 use super::dictionary::look_up;
-use super::ints::{Ints, IntsDraft};
+use super::ints::{Ints, IntsDraft, grow};
 use super::mask::Mask;
 use super::node::Parser;
 use super::quantized::Quantized;
 use super::table::{Role, Table};
 use super::types::{Number, ordered, word_table_type};
-use crate::rows::TileRows;
+use crate::rows::{Rows, TileRows};
 use crate::segment::{Builder, Segment, TableId};
 use crate::simd::vectorized;
-use crate::tile::{NarrowTile, PatchList, Patches, Scratch, Word};
+use crate::tile::{BRICKS, NarrowTile, PatchList, Patches, Scratch, Word};
 use crate::{Error, Result};
 
 const NONE: u8 = 0;
@@ -78,7 +78,13 @@ impl Values {
             map => return Err(Error::corrupt(format_args!("the type has no map {map}"))),
         };
         let int_size = if let Map::Dictionary(_) = map { 4 } else { size };
-        let ints = parser.ints(validity, int_size)?;
+        let ints = match parser.header.0.first() {
+            Some(&BRICKS) => {
+                parser.header.bytes(1)?;
+                Ints::parse_bricks(parser.header, validity.len, int_size)?
+            }
+            _ => parser.ints(validity, int_size)?,
+        };
         let patches = match map {
             Map::Alp(_) | Map::AlpRd(_) | Map::Quantized(_) => {
                 Patches::parse(parser.header, validity.len, size)?
@@ -122,6 +128,39 @@ impl Values {
             return self.look_up(table, segment, rows, out);
         }
         self.ints.read_tile(segment, rows, out)?;
+        self.map_and_patch(segment, rows, out)
+    }
+
+    /// Reads rows of integers in bricks. A tile at a time, each brick would be decoded many times.
+    pub(crate) fn read_bricks<T: Word>(
+        &self,
+        segment: &Segment,
+        rows: Rows,
+        mut out: &mut [T],
+    ) -> Result<()> {
+        if let Map::Dictionary(table) = &self.map {
+            let mut codes = Vec::new();
+            codes.try_reserve_exact(rows.len())?;
+            self.ints.stream.read(segment, rows, grow(&mut codes, rows.len()))?;
+            return copy_entries(table, &mut codes, out);
+        }
+        self.ints.stream.read(segment, rows, out)?;
+        for rows in rows.by_tile() {
+            let tile;
+            (tile, out) = out.split_at_mut(rows.len());
+            self.map_and_patch(segment, rows, tile)?;
+        }
+        Ok(())
+    }
+
+    /// Turns the integers of `rows` into their words, unless those are a dictionary's.
+    #[inline]
+    fn map_and_patch<T: Word>(
+        &self,
+        segment: &Segment,
+        rows: TileRows,
+        out: &mut [T],
+    ) -> Result<()> {
         match &self.map {
             Map::None | Map::Dictionary(_) => {}
             Map::Ordered => vectorized(
@@ -148,12 +187,16 @@ impl Values {
     ) -> Result<()> {
         let codes = &mut Scratch::<u32>::new().0[..rows.len()];
         self.ints.read_tile(segment, rows, codes)?;
-        let entries = table.entries(codes)?;
-        for (out, entry) in out.iter_mut().zip(look_up(entries.buffer::<T>(0), codes)?) {
-            *out = entry;
-        }
-        Ok(())
+        copy_entries(table, codes, out)
     }
+}
+
+fn copy_entries<T: Word>(table: &Table, codes: &mut [u32], out: &mut [T]) -> Result<()> {
+    let entries = table.entries(codes)?;
+    for (out, entry) in out.iter_mut().zip(look_up(entries.buffer::<T>(0), codes)?) {
+        *out = entry;
+    }
+    Ok(())
 }
 
 /// [`Values`] that are ready to be written.

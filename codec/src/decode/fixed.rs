@@ -34,6 +34,9 @@ pub(super) fn decode(data_type: &DataType, parts: &[Part]) -> Result<Buffer> {
 
 #[inline]
 pub(crate) fn append<T: Word>(values: &Values, part: &Part, out: &mut Vec<T>) -> Result<()> {
+    if values.ints.bricks().is_some() {
+        return values.read_bricks(part.segment, part.rows, grow(out, part.rows.len()));
+    }
     let rest = match (&values.map, values.ints.bare_stream()) {
         (Map::None, Some(stream)) => stream.append_tiles(part.segment, part.rows, out)?,
         _ => part.rows,

@@ -147,8 +147,8 @@ pub(crate) fn stream_bytes(pieces: &[ArrayRef]) -> Result<Vec<u8>> {
 }
 
 /// The aligned scheme, or `alp`, that suits some pieces of a column best, for an encoder that has
-/// only those. `None` unless the type is of fixed width and has one limb.
-pub fn suggest_scheme(pieces: &[ArrayRef]) -> Option<Encoding> {
+/// only those, and its bits for a value. `None` unless the type is of fixed width and has one limb.
+pub fn suggest_scheme(pieces: &[ArrayRef]) -> Option<(Encoding, f64)> {
     let data_type = pieces.first()?.data_type();
     data_type.primitive_width()?;
     let input = Input::bare(data_type, pieces);
@@ -156,8 +156,8 @@ pub fn suggest_scheme(pieces: &[ArrayRef]) -> Option<Encoding> {
     with_word!(size, T => Some(best_scheme(input.limb::<T>(0, input.validity().as_ref()), Number::of(data_type))))
 }
 
-fn best_scheme<T: Word>(mut values: Vec<T>, number: Number) -> Encoding {
-    use Encoding::{Aafl, Afor, DeltaAafl, DeltaPafl, Pafl};
+fn best_scheme<T: Word>(mut values: Vec<T>, number: Number) -> (Encoding, f64) {
+    use Encoding::{Aafl, Afl, Afor, DeltaAafl, DeltaPafl, Pafl};
     let mut sign = Sign::Signed;
     let mut alp_bits = f64::INFINITY;
     match number {
@@ -171,11 +171,12 @@ fn best_scheme<T: Word>(mut values: Vec<T>, number: Number) -> Encoding {
     }
     let sample = stream::sample(&values);
     let bits = |scheme: Encoding| {
-        Some((scheme, 8 * StreamPlan::new(&sample, sign, scheme.options()?).size()))
+        let size = StreamPlan::new(&sample, sign, scheme.options()?).size();
+        Some((scheme, 8.0 * size as f64 / sample.len().max(1) as f64))
     };
-    let schemes = [Afor, Pafl, Aafl, DeltaPafl, DeltaAafl].into_iter().filter_map(bits);
-    match schemes.min_by_key(|&(_, bits)| bits) {
-        Some((scheme, bits)) if bits as f64 <= alp_bits * sample.len().max(1) as f64 => scheme,
-        _ => Encoding::Alp,
+    let schemes = [Afl, Afor, Pafl, Aafl, DeltaPafl, DeltaAafl].into_iter().filter_map(bits);
+    match schemes.min_by(|a, b| a.1.total_cmp(&b.1)) {
+        Some((scheme, bits)) if bits <= alp_bits => (scheme, bits),
+        _ => (Encoding::Alp, alp_bits),
     }
 }

@@ -5,8 +5,10 @@
 
 mod dictionary;
 mod fixed;
+mod halves;
 mod lossy;
 mod nested;
+mod trial;
 
 use std::collections::BTreeSet;
 
@@ -19,7 +21,9 @@ use bytes::Bytes;
 use dictionary::Entries;
 pub(crate) use fixed::stream_bytes;
 pub use fixed::suggest_scheme;
+pub use halves::Half;
 use lossy::Lossy;
+use trial::Trial;
 
 use crate::arrays::children::{child_fields, has_validity};
 use crate::arrays::flat::for_each_string;
@@ -33,6 +37,7 @@ use crate::layout::Delegate;
 use crate::segment::{Builder, TableId, tiny};
 use crate::select::ints::Habit;
 use crate::select::{Wish, mask, strings, values};
+use crate::tile::MAX_BRICKED;
 use crate::{Encoding, Error, ErrorBound, Profile, Result};
 
 /// Encodes the chunks of one column, in order. Later ones build on earlier choices and tables.
@@ -42,6 +47,7 @@ pub(crate) struct ColumnEncoder {
     lossy: Option<Lossy>,
     memory: Memory,
     tables: Tables,
+    trial: Trial,
 }
 
 /// A chunk's segment, and what goes with it.
@@ -120,12 +126,13 @@ impl ColumnEncoder {
                 "the encoding `{encoding}` does not fit the type {data_type}; {advice}"
             )));
         }
-        let lossy = bound.map(|bound| Lossy::new(bound, field.data_type(), wish.forced));
+        let lossy = bound.map(|bound| Lossy::new(bound, field, wish.forced));
         Ok(Self {
             wish,
             lossy: lossy.transpose()?,
             memory: Memory::default(),
             tables: Tables::default(),
+            trial: Trial::default(),
         })
     }
 
@@ -151,34 +158,58 @@ impl ColumnEncoder {
         delegate: Option<&dyn Delegate>,
     ) -> Result<Encoded> {
         pieces.iter().for_each(|piece| self.foresee(piece));
-        let wish = self.wish;
+        let halves =
+            self.lossy.as_ref().and_then(|lossy| lossy.round_halves(pieces)).transpose()?;
+        let pieces = halves.as_deref().unwrap_or(pieces);
         let quantizer = self.lossy.as_ref().and_then(Lossy::quantizer);
-        // A delegate does not search for the smallest encoding.
-        let delegate = delegate.filter(|_| wish.forced.is_some() || wish.profile == Profile::Fast);
-        let delegated = delegate.map(|delegate| delegate.encode(pieces, wish.forced, quantizer));
+        let input = Input { data_type, pieces, wish: self.wish, quantizer };
         let mut features = Features::new();
-        let ((chunk, needs), used) = match delegated.transpose()?.flatten() {
+        let ((chunk, needs), used) = match self.offer(input, delegate)? {
             Some(chunk) => ((chunk, BTreeSet::new()), quantizer),
             None => {
-                let input = Input { data_type, pieces, wish, quantizer };
                 let mut out = Builder::default();
                 input.write(&mut self.memory, &mut self.tables, &mut out)?;
                 features.extend(&out.features);
-                (out.finish(input.len()), quantizer.filter(|_| self.memory.rounded()))
+                let (chunk, needs) = out.finish(input.len());
+                self.try_out(input, delegate.filter(|_| needs.is_empty()), chunk.len())?;
+                ((chunk, needs), quantizer.filter(|_| self.memory.rounded()))
             }
         };
-        let rounded =
-            used.map(|used| pieces.iter().map(|piece| lossy::round(used, piece)).collect());
+        let rounded = used.map(|used| lossy::quantize(used, pieces)).transpose()?.or(halves);
         let tables = std::mem::take(&mut self.tables.fresh);
         features.extend(&self.tables.features);
-        Ok(Encoded {
-            chunk: chunk.into(),
-            base: None,
-            needs,
-            features,
-            tables,
-            rounded: rounded.transpose()?,
-        })
+        Ok(Encoded { chunk: chunk.into(), base: None, needs, features, tables, rounded })
+    }
+
+    /// The delegate's chunk, if it is to have this one.
+    fn offer(&mut self, input: Input, delegate: Option<&dyn Delegate>) -> Result<Option<Vec<u8>>> {
+        let forced = self.wish.forced;
+        let Some(delegate) = delegate.filter(|_| forced.is_some() || self.trial.is_trusted())
+        else {
+            return Ok(None);
+        };
+        let chunk = delegate.encode(input.pieces, forced, input.quantizer)?;
+        Ok(chunk.filter(|chunk| forced.is_some() || self.trial.accepts(chunk.len(), input.len())))
+    }
+
+    /// Compares the delegate with a chunk of the writer's own, of `bytes`, if that is due.
+    fn try_out(
+        &mut self,
+        input: Input,
+        delegate: Option<&dyn Delegate>,
+        bytes: usize,
+    ) -> Result<()> {
+        // A delegate does not search for the smallest encoding.
+        if self.wish.forced.is_none() && self.wish.profile == Profile::Fast && self.trial.is_due() {
+            let chunk =
+                delegate.map(|delegate| delegate.encode(input.pieces, None, input.quantizer));
+            self.trial.judge(
+                bytes,
+                chunk.transpose()?.flatten().map(|chunk| chunk.len()),
+                input.len(),
+            );
+        }
+        Ok(())
     }
 
     /// The entries of the latest chunk's dictionary, if the column is of strings and it has one.
@@ -218,6 +249,7 @@ fn fits(encoding: Encoding, data_type: &DataType) -> bool {
         Alp | AlpRd => matches!(data_type, DataType::Float32 | DataType::Float64),
         OnPair | Template | Prefixes => is_bytes(data_type),
         Repeats => data_type.primitive_width().is_some_and(|size| size <= MAX_GUESSED),
+        Bricks => data_type.primitive_width().is_some_and(|size| size <= MAX_BRICKED),
         _ => fixed,
     }
 }

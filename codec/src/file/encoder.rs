@@ -15,6 +15,7 @@ use super::schema::check_type;
 use super::statistics::Summary;
 use super::{Sketch, Stripe, WriteOptions, make_batch, no_such_column};
 use crate::arrays::children::has_dictionary;
+use crate::axes::Axes;
 use crate::encode::{ColumnEncoder, Encoded};
 use crate::limits::MAX_COLUMNS;
 use crate::select::Wish;
@@ -61,7 +62,8 @@ impl Encoder {
         let columns = positions.iter().map(|&position| {
             let field = &fields[position];
             let forced = options.encodings.get(field.name()).copied();
-            let wish = Wish { forced, ..options.wish() };
+            let axes = options.axes.or_else(|| Axes::of_lists(field));
+            let wish = Wish { forced, axes, ..options.wish() };
             let bound = options.error_bounds.get(field.name());
             #[cfg(feature = "parquet")]
             if options.bloom_filters.contains(field.name()) {

@@ -228,15 +228,18 @@ pub struct ChunkSummary {
 }
 
 /// The bytes that make a compressed column of [`file_header`] and these chunks, end to end.
+/// `feature` is the one that they use, if any.
 pub fn column_ending(
     field: &Field,
     chunks: &[ChunkSummary],
     error_bound: Option<f64>,
+    feature: Option<&'static str>,
 ) -> Result<Vec<u8>> {
     check_type(field.data_type())?;
     let mut footer = FooterBuilder::new(1);
     let mut offset = ALIGNMENT as u64;
     footer.columns[0].error_bound = error_bound;
+    footer.columns[0].features.extend(feature);
     for chunk in chunks {
         let place = offset..offset + u64::from(chunk.bytes);
         offset = place.end;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_schema::SortOptions;
 
+use crate::axes::Axes;
 use crate::column::quantized::Quantizer;
 use crate::feature::Features;
 use crate::limits::{MAX_ROW_GROUP_BYTES, MAX_ROW_GROUP_ROWS};
@@ -38,6 +39,8 @@ pub struct WriteOptions {
     pub(super) row_group_bytes: u64,
     pub(super) delegate: Option<Arc<dyn Delegate>>,
     pub(crate) bounds: bool,
+    /// Those of the one column, if it is a flat tensor.
+    pub(super) axes: Option<Axes>,
     pub(super) readable_by: Option<Release>,
 }
 
@@ -53,6 +56,7 @@ impl Default for WriteOptions {
             row_group_bytes: 256 << 20,
             delegate: None,
             bounds: true,
+            axes: None,
             readable_by: None,
         }
     }
@@ -115,11 +119,24 @@ impl WriteOptions {
         Self { row_group_bytes, ..self }
     }
 
-    /// Offers each chunk to a GPU first. The argument comes from `Gpu::delegate` in `fletch-kernels`,
+    /// Lets a GPU encode the chunks whose encoding is forced, and those that it makes about as small as
+    /// the writer would. The argument comes from `Gpu::delegate` in `fletch-kernels`,
     /// and its trait is not for others to implement.
     #[must_use]
     pub fn with_delegate(self, delegate: Arc<dyn Delegate>) -> Self {
         Self { delegate: Some(delegate), ..self }
+    }
+
+    /// For one flat column with these axes. Its row groups then hold whole bricks, if it may have any.
+    pub(crate) fn for_tensor(mut self, axes: Option<Axes>) -> Self {
+        let may_have_bricks = self.allows_features()
+            && self.encodings.values().all(|&encoding| encoding == Encoding::Bricks);
+        if let Some(axes) =
+            axes.filter(|_| may_have_bricks && self.row_group_rows == ROW_GROUP_ROWS)
+        {
+            self.row_group_rows = axes.chunk_rows();
+        }
+        Self { axes, ..self }
     }
 
     /// The columns that have an encoding, an error bound or a Bloom filter.
@@ -129,7 +146,12 @@ impl WriteOptions {
 
     /// What is asked of a column that has no options of its own.
     pub(super) fn wish(&self) -> Wish {
-        Wish { profile: self.profile, features: self.readable_by.is_none(), ..Wish::default() }
+        Wish { profile: self.profile, features: self.allows_features(), ..Wish::default() }
+    }
+
+    /// Release 0.2 reads them all, and the one before it none.
+    fn allows_features(&self) -> bool {
+        self.readable_by.is_none_or(|release| release >= Release::V0_2)
     }
 
     /// Fails if a forced encoding has used a feature that the release to be read by lacks.

@@ -17,12 +17,17 @@ use crate::{Error, Result};
 pub enum Release {
     /// Release 0.1, which reads version 1 of the format and no feature.
     V0_1,
+    /// Release 0.2, which also reads bricks, prefixes, references, repeats, templates, tiers and tiny
+    /// chunks.
+    V0_2,
 }
 
 impl Release {
     fn features(self) -> &'static [Feature] {
+        use Feature::*;
         match self {
             Self::V0_1 => &[],
+            Self::V0_2 => &[Bricks, Prefixes, References, Repeats, Templates, Tiers, Tiny],
         }
     }
 
@@ -42,6 +47,7 @@ impl fmt::Display for Release {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::V0_1 => "0.1",
+            Self::V0_2 => "0.2",
         })
     }
 }
@@ -52,7 +58,10 @@ impl FromStr for Release {
     fn from_str(name: &str) -> Result<Self> {
         match name {
             "0.1" | "0.1.0" => Ok(Self::V0_1),
-            _ => Err(Error::invalid(format_args!("unknown release {name:?}; choose from 0.1"))),
+            "0.2" | "0.2.0" => Ok(Self::V0_2),
+            _ => Err(Error::invalid(format_args!(
+                "unknown release {name:?}; choose from 0.1 and 0.2"
+            ))),
         }
     }
 }
@@ -78,9 +87,10 @@ mod tests {
     }
 
     #[test]
-    fn the_first_release_reads_no_feature() {
+    fn only_later_releases_read_features() {
         Release::V0_1.check(&Features::new()).unwrap();
         let error = Release::V0_1.check(&[Feature::Tiers].into()).unwrap_err();
         assert_eq!(error.to_string(), "it needs \"tiers\", which release 0.1 cannot read");
+        Release::V0_2.check(&[Feature::Tiers, Feature::Bricks].into()).unwrap();
     }
 }

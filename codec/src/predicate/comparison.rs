@@ -13,7 +13,6 @@ use crate::{ColumnStatistics, Error, Result};
 
 /// How a row must relate to the value of a [`Predicate`](crate::Predicate).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Comparison {
     /// `row = value`
     Equal,

@@ -5,7 +5,7 @@ use arrow_buffer::{BooleanBuffer, Buffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::tiles::{by_tile, read_whole, test_each, with_nulls};
+use super::tiles::{TileBits, by_tile, read_whole, test_each, with_nulls};
 use crate::arrays::merge::key_capacity;
 use crate::column::dictionary::check_codes;
 use crate::column::ints::Ints;
@@ -17,7 +17,7 @@ use crate::decode::decode;
 use crate::limits::row_weight;
 use crate::rows::TileRows;
 use crate::segment::Segment;
-use crate::tile::{Scratch, Word, with_word};
+use crate::tile::{Scratch, TILE, Word, with_word};
 use crate::{Chunk, Error, Result};
 
 /// The codes of a chunk that has a dictionary.
@@ -94,21 +94,58 @@ impl Chunk {
                 .codes()
                 .filter(|codes| codes.entries == verdicts.len())
                 .ok_or_else(no_dictionary)?;
-            // A few verdicts fit a register, from which a shift picks them without a load.
-            let packed = (verdicts.len() <= 32)
-                .then(|| verdicts.iter().rfold(0, |bits, &verdict| bits << 1 | u32::from(verdict)));
+            let lookup = Lookup::new(verdicts, len);
             let bits = by_tile(self, rows.clone(), |rows| {
                 let codes = read_codes(ints, size, self.segment(), rows)?;
                 check_codes(&codes.0, verdicts.len())?;
-                Ok(match packed {
-                    Some(bits) => test_each(&codes.0, |code| bits.wrapping_shr(code) & 1 == 1),
-                    None => test_each(&codes.0, |code| {
-                        verdicts[(code as usize).min(verdicts.len() - 1)]
-                    }),
-                })
+                Ok(lookup.test(&codes.0))
             })?;
             with_nulls(self, rows, bits, null)
         })
+    }
+}
+
+/// The verdicts on a dictionary's entries, in the form that is fastest to test.
+enum Lookup<'a> {
+    /// A few fit a register, from which a shift picks them without a load.
+    Register(u32),
+    /// Entries are sorted, so those that pass a comparison are neighbours.
+    Neighbours {
+        first: u32,
+        count: u32,
+    },
+    Table(&'a [bool]),
+}
+
+impl<'a> Lookup<'a> {
+    fn new(verdicts: &'a [bool], rows: usize) -> Self {
+        if verdicts.len() <= 32 {
+            let bits = verdicts.iter().rfold(0, |bits, &verdict| bits << 1 | u32::from(verdict));
+            return Self::Register(bits);
+        }
+        // The search reads every entry, so it needs several rows for each to pay.
+        if 4 * verdicts.len() <= rows {
+            let first = verdicts.iter().take_while(|&&verdict| !verdict).count();
+            let count = verdicts[first..].iter().take_while(|&&verdict| verdict).count();
+            if !verdicts[first + count..].contains(&true) {
+                return Self::Neighbours { first: first as u32, count: count as u32 };
+            }
+        }
+        Self::Table(verdicts)
+    }
+
+    fn test(&self, codes: &[u32; TILE]) -> TileBits {
+        match *self {
+            Self::Register(bits) => test_each(codes, |code| bits.wrapping_shr(code) & 1 == 1),
+            Self::Neighbours { first, count } => {
+                test_each(codes, |code| code.wrapping_sub(first) < count)
+            }
+            Self::Table(verdicts) => {
+                // Loads are scalar. In a loop of their own, they leave the packing to vectors.
+                let found = codes.map(|code| verdicts[(code as usize).min(verdicts.len() - 1)]);
+                test_each(&found, |verdict| verdict)
+            }
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::Pod;
 
-use super::{ALIGNMENT, AREA_ALIGNMENT, Cursor, Segment, Span};
+use super::{ALIGNMENT, AREA_ALIGNMENT, Cursor, Segment, Span, payload_start};
 use crate::Result;
 use crate::error::ensure;
 use crate::tile::tile_count;
@@ -82,11 +82,15 @@ pub(super) fn regions(segment: &Segment) -> Result<(usize, Range<Position>)> {
     let lengths = segment.read(header - 12..header)?;
     let [rows, header_len, index_len] =
         bytemuck::pod_read_unaligned::<[u32; 3]>(&lengths).map(|x| x as usize);
+    Ok((rows, regions_of(segment.len(), header_len, index_len)))
+}
+
+fn regions_of(len: usize, header_len: usize, index_len: usize) -> Range<Position> {
+    let header = payload_start(len) + 12;
     let index = (header + header_len).next_multiple_of(AREA_ALIGNMENT);
     let bulk = (index + index_len).next_multiple_of(ALIGNMENT);
-    let end =
-        Position { header: header + header_len, index: index + index_len, bulk: segment.len() };
-    Ok((rows, Position { header, index, bulk }..end))
+    let end = Position { header: header + header_len, index: index + index_len, bulk: len };
+    Position { header, index, bulk }..end
 }
 
 /// A [`Cursor`] over a header, which also hands out the chunk's areas in order.
@@ -106,14 +110,32 @@ impl Header<'_> {
     ) -> Result<T> {
         let (rows, Range { start, end }) = regions(segment)?;
         let bytes = segment.read(start.header..end.header)?;
+        Self::parse_regions(&bytes, start..end, |header| parse(header, rows))
+    }
+
+    /// The same, given only the header of a segment of `len` bytes, and the length of its index.
+    pub(crate) fn parse_alone<T>(
+        bytes: &[u8],
+        index_len: usize,
+        len: usize,
+        parse: impl FnOnce(&mut Header<'_>) -> Result<T>,
+    ) -> Result<T> {
+        Self::parse_regions(bytes, regions_of(len, bytes.len(), index_len), parse)
+    }
+
+    fn parse_regions<T>(
+        bytes: &[u8],
+        Range { start, end }: Range<Position>,
+        parse: impl FnOnce(&mut Header<'_>) -> Result<T>,
+    ) -> Result<T> {
         ensure!(start.bulk <= end.bulk, "an index is longer than its chunk");
         let mut header = Header {
-            cursor: Cursor(&bytes),
+            cursor: Cursor(bytes),
             end: end.header,
             index: start.index..end.index,
             bulk: start.bulk..end.bulk,
         };
-        let parsed = parse(&mut header, rows)?;
+        let parsed = parse(&mut header)?;
         ensure!(header.cursor.0.is_empty(), "a header has bytes left over");
         Ok(parsed)
     }

@@ -4,6 +4,7 @@
 //! dictionary is worth counting. The few candidates that remain are sized exactly.
 
 mod blocks;
+mod bricks;
 mod distinct;
 pub(crate) mod guess;
 pub(crate) mod ints;
@@ -14,6 +15,7 @@ mod template;
 mod tokens;
 pub(crate) mod values;
 
+use crate::axes::Axes;
 use crate::{Encoding, Error, Profile};
 
 /// What the caller asked for.
@@ -25,6 +27,8 @@ pub(crate) struct Wish {
     pub(crate) features: bool,
     /// For the items of lists that all have one length, that length. Else 0.
     pub(crate) list_len: usize,
+    /// For the values of tensors.
+    pub(crate) axes: Option<Axes>,
 }
 
 impl Wish {

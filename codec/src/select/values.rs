@@ -3,9 +3,9 @@
 use std::cmp::min_by_key;
 
 use super::distinct::{self, TABLE_OVERHEAD, serves};
-use super::ints::{self, Habit, Setting};
+use super::ints::{Habit, Setting};
 use super::stream::sample;
-use super::{Contest, Wish, not_constant};
+use super::{Contest, Wish, bricks, not_constant};
 use crate::column::alp::Alp;
 use crate::column::alp_rd::AlpRd;
 use crate::column::ints::IntsDraft;
@@ -154,11 +154,11 @@ impl<'a, T: Word> Column<'a, T> {
         let habit = &mut memory.habits[Kind::Bits as usize];
         self.candidate(match self.number {
             Number::Integer(sign) => {
-                ValuesDraft::Integers(ints::choose(self.values.into(), self.setting(sign), habit))
+                ValuesDraft::Integers(bricks::choose(self.values.into(), self.setting(sign), habit))
             }
             // Pipelines have stages of their own for floats.
             Number::Float if matches!(self.wish.forced, Some(Encoding::Lc(_))) => {
-                ValuesDraft::Integers(ints::choose(
+                ValuesDraft::Integers(bricks::choose(
                     self.values.into(),
                     self.setting(Sign::Signed),
                     habit,
@@ -166,7 +166,7 @@ impl<'a, T: Word> Column<'a, T> {
             }
             Number::Float => {
                 let ints = self.values.iter().map(|&bits| ordered(bits)).collect();
-                ValuesDraft::Ordered(ints::choose(ints, self.setting(Sign::Signed), habit))
+                ValuesDraft::Ordered(bricks::choose(ints, self.setting(Sign::Signed), habit))
             }
         })
     }
@@ -176,14 +176,14 @@ impl<'a, T: Word> Column<'a, T> {
         // Forced ALP has one fixed shape, which a GPU can write too.
         let wish = self.wish.forcing(self.wish.forced.and(Some(Encoding::Afor)));
         let setting = Setting { wish, ..self.setting(Sign::Signed) };
-        let ints = ints::choose(ints.into(), setting, &mut memory.habits[Kind::Alp as usize]);
+        let ints = bricks::choose(ints.into(), setting, &mut memory.habits[Kind::Alp as usize]);
         self.candidate(ValuesDraft::Alp(alp, ints, patches))
     }
 
     fn alp_rd(self, alp_rd: AlpRd, memory: &mut Memory) -> Candidate<'a, T> {
         let (ints, patches) = alp_rd.encode(self.values);
         let habit = &mut memory.habits[Kind::AlpRd as usize];
-        let ints = ints::choose(ints.into(), self.setting(Sign::Unsigned), habit);
+        let ints = bricks::choose(ints.into(), self.setting(Sign::Unsigned), habit);
         self.candidate(ValuesDraft::AlpRd(alp_rd, ints, patches))
     }
 
@@ -196,7 +196,8 @@ impl<'a, T: Word> Column<'a, T> {
     fn quantized(self, quantizer: Quantizer, memory: &mut Memory) -> Candidate<'a, T> {
         let mut draft = |gather| {
             let (map, ints, patches) = quantizer.encode(self.values, gather);
-            let ints = ints::choose(ints.into(), self.setting(Sign::Signed), &mut memory.quantized);
+            let ints =
+                bricks::choose(ints.into(), self.setting(Sign::Signed), &mut memory.quantized);
             self.candidate(ValuesDraft::Quantized(map, ints, patches))
         };
         let patched = draft(false);
@@ -236,7 +237,7 @@ impl<'a, T: Word> Column<'a, T> {
                 (Some(entries), codes)
             }
         };
-        let codes = ints::choose(
+        let codes = bricks::choose(
             codes.into(),
             self.setting(Sign::Unsigned),
             &mut memory.habits[Kind::Dictionary as usize],

@@ -4,6 +4,7 @@
 
 mod aligned;
 mod blocks;
+mod bricks;
 mod delta;
 mod horizontal;
 mod options;
@@ -20,6 +21,8 @@ mod zstd;
 
 pub(crate) use blocks::BlocksDraft;
 pub use blocks::{Blocks, Codec};
+pub(crate) use bricks::{BRICKS, BricksDraft, MAX_BRICKED};
+pub use bricks::{BrickShape, Bricks, Grid};
 pub(crate) use delta::prefix_sum;
 pub use options::{Options, Scope};
 pub(crate) use packed::{FEW_ROWS, NarrowTile};

@@ -5,7 +5,10 @@ use std::ops::Range;
 
 use super::blocks::{LC, ZSTD};
 use super::tiers::TIERS;
-use super::{Blocks, BlocksDraft, Options, Packed, Sign, StreamPlan, TILE, Tiers, TiersPlan, Word};
+use super::{
+    Blocks, BlocksDraft, Bricks, BricksDraft, Options, Packed, Sign, StreamPlan, TILE, Tiers,
+    TiersPlan, Word,
+};
 use crate::Result;
 use crate::rows::{Rows, TileRows};
 use crate::segment::{Area, Builder, Header, Segment};
@@ -38,6 +41,9 @@ pub enum StreamForm {
     Blocks(Blocks),
     /// The common ones in fewer bits than the rare ones.
     Tiers(Box<Tiers>),
+    /// As a field, a brick at a time. Only the integers of fixed-width values have this form, and then
+    /// no spread or guess.
+    Bricks(Box<Bricks>),
 }
 
 impl Stream {
@@ -65,7 +71,8 @@ impl Stream {
 
     /// Whether any one value can be read in a few steps.
     pub fn is_flat(&self) -> bool {
-        !self.has_delta() && !matches!(self.form, StreamForm::Blocks(_) | StreamForm::Tiers(_))
+        use StreamForm::*;
+        !self.has_delta() && matches!(self.form, Plain(_) | Constant(_) | Packed(_))
     }
 
     /// The name of its encoding, such as `delta-aafl` or `zstd`.
@@ -76,6 +83,7 @@ impl Stream {
             StreamForm::Packed(packed) => packed.options.name(),
             StreamForm::Blocks(blocks) => blocks.name(),
             StreamForm::Tiers(tiers) => tiers.name().into(),
+            StreamForm::Bricks(_) => "bricks".into(),
         }
     }
 
@@ -92,6 +100,7 @@ impl Stream {
             StreamForm::Constant(value) => out.fill(T::truncate(*value)),
             StreamForm::Packed(packed) => packed.read(segment, self.len, rows, out)?,
             StreamForm::Tiers(tiers) => tiers.read(segment, self.len, rows, out)?,
+            StreamForm::Bricks(bricks) => bricks.read(segment, rows.rows, out)?,
             StreamForm::Blocks(blocks) => {
                 blocks.with_tile(segment, self.len, rows.tile, |tile| rows.extract(tile, out))?;
             }
@@ -156,6 +165,9 @@ impl Stream {
         rows: Rows,
         mut out: &mut [T],
     ) -> Result<()> {
+        if let StreamForm::Bricks(bricks) = &self.form {
+            return bricks.read(segment, rows, out);
+        }
         for rows in rows.by_tile() {
             let piece;
             (piece, out) = out.split_at_mut(rows.len());
@@ -173,6 +185,7 @@ pub(crate) enum StreamDraft<'a, T: Word> {
     Packed(Cow<'a, [T]>, StreamPlan<T>),
     Blocks(BlocksDraft<T>),
     Tiers(Cow<'a, [T]>, Box<TiersPlan<T>>),
+    Bricks(Box<BricksDraft>),
 }
 
 impl<'a, T: Word> StreamDraft<'a, T> {
@@ -202,6 +215,7 @@ impl<'a, T: Word> StreamDraft<'a, T> {
             Self::Packed(_, plan) => plan.size(),
             Self::Blocks(blocks) => blocks.size(),
             Self::Tiers(_, plan) => plan.size(),
+            Self::Bricks(bricks) => bricks.size(),
         }
     }
 
@@ -223,6 +237,7 @@ impl<'a, T: Word> StreamDraft<'a, T> {
             Self::Packed(values, plan) => plan.write(values, out),
             Self::Blocks(blocks) => blocks.write(out),
             Self::Tiers(values, plan) => plan.write(values, out),
+            Self::Bricks(bricks) => bricks.write(out),
         }
     }
 }

@@ -23,6 +23,7 @@ mod scan;
 mod sketches;
 mod statistics;
 mod stored;
+mod tensors;
 mod writer;
 
 use std::sync::Arc;

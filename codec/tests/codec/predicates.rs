@@ -1,7 +1,7 @@
 //! Predicates on packed data agree with the same predicate on decoded rows.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, StringArray};
+use arrow_array::{Array, StringArray, UInt32Array};
 use arrow_schema::DataType;
 use fletch_codec::{Chunk, CompressedColumn, Encoding, Substrings};
 use proptest::prelude::*;
@@ -73,6 +73,16 @@ proptest! {
         let (verdicts, (offset, count)) = (Vec::from_iter(rows(&entries).iter().map(verdict)), span(len, rng));
         let actual = chunk.by_entry(offset, count, &verdicts, null).unwrap();
         prop_assert!(actual.iter().eq(rows(&array)[offset..][..count].iter().map(verdict)));
+    }
+
+    #[test]
+    fn verdicts_on_neighbouring_entries(first in 0..100u32, count in 0..100u32, stray in prop::option::of(0..100u32)) {
+        let values = (0..1500).map(|row| row * 37 % 100);
+        let array = UInt32Array::from_iter_values(values.clone());
+        let passes = |value| (first..first + count).contains(&value) || stray == Some(value);
+        let verdicts = Vec::from_iter((0..100).map(passes));
+        let actual = chunk(&array, Some(Encoding::Dictionary)).by_entry(0, 1500, &verdicts, false).unwrap();
+        prop_assert!(actual.iter().eq(values.map(passes)));
     }
 }
 

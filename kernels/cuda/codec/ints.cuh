@@ -47,6 +47,7 @@ struct alignas(16) Scratch {
 template <class T, int V, u32 FEATURES>
 class IntsCursor {
   using S = Step<T, V>;
+  static constexpr u32 RING = 2 * S::LEN, FEW = 4 * LANES;
 
  public:
   // The tile must exist, and have `len` rows.
@@ -57,19 +58,27 @@ class IntsCursor {
       stream_.open(ints.stream, tile, fault);
       return;
     }
-    word_ = mask_word(ints.mask, tile, len, scratch.template step<u32>(), fault);
     const Span span = span_at(ints.ranks, tile, ints.stream.count, len, BAD_RANK, fault);
+    // A few values are read singly, and early, so that their loads overlap those of the mask.
+    const bool has_few = span.len() < FEW && !(ints.stream.options & (DELTA | TIERED | PATCHED));
+    if (has_few) {
+      for (u32 index = greatest(span.start, 1u) - 1 + lane(); index < span.end; index += LANES)
+        scratch.template ring<T>()[index % RING] = flat_value<T>(ints.stream, index, fault);
+    }
+    word_ = mask_word(ints.mask, tile, len, scratch.template step<u32>(), fault);
     const u32 through = running_sum(count_ones(word_));
     // A run that began in an earlier tile is the value before the span.
     const bool continues = spread_ == RUNS && !(shuffle(word_, 0) & 1);
     rank_ = span.start + through - count_ones(word_);
     decoded_ = span.start - continues;
+    decoded_ -= decoded_ % (ints.stream.options & DELTA ? TILE : S::LEN);
+    if (has_few) decoded_ = span.end;
+    opened_ = has_few && span.end > 0;
     if (shuffle(through, LANES - 1) != span.len() || (continues && span.start == 0)) {
       fault = BAD_RANK;
       word_ = rank_ = decoded_ = 0;
+      opened_ = false;
     }
-    decoded_ -= decoded_ % (ints.stream.options & DELTA ? TILE : S::LEN);
-    opened_ = false;
   }
 
   // The step at `base` of the tile. Steps come in order, and none is skipped.
@@ -79,7 +88,6 @@ class IntsCursor {
       stream_.read(base, step, scratch.template step<T>(), fault);
       return;
     }
-    constexpr u32 RING = 2 * S::LEN;
     T* ring = scratch.template ring<T>();
     const u32 needed = shuffle(rank_ + count_ones(word_), (base + S::LEN) / 32 - 1);
     for (; decoded_ < needed; decoded_ += S::LEN) {

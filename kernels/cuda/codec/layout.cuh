@@ -21,6 +21,7 @@ enum Fault : u32 {
   BAD_INDEX,
   BAD_VIEW,
   BAD_BLOCK,
+  BAD_BRICK,
   TOO_WIDE,
 };
 
@@ -125,6 +126,20 @@ struct alignas(32) ValuesChunk {
   u64 special, padding;
 };
 
+enum BrickShape : u32 { SERIES, SHEET, BLOCK };
+
+// Rows as an array of [planes][height][width][lag], with so many bricks along a line, down a plane and
+// in all.
+struct Grid {
+  u32 shape, lag, width, height, planes, across, down, bricks;
+};
+
+// The values' stream has only the bricks' bytes and their starts.
+struct alignas(32) BricksChunk {
+  ValuesChunk values;
+  Grid grid;
+};
+
 struct alignas(16) MaskChunk {
   Rows rows;
   Mask mask;
@@ -203,7 +218,7 @@ struct alignas(16) BlocksChunk {
 };
 
 static_assert(sizeof(Head) == 1608 && sizeof(RepackChunk) == 600, "see descriptor.rs");
-static_assert(sizeof(BlocksChunk) == 64, "see descriptor.rs");
+static_assert(sizeof(BlocksChunk) == 64 && sizeof(BricksChunk) == 480, "see descriptor.rs");
 static_assert(sizeof(Stream) == 120 && sizeof(ValuesChunk) == 448, "see descriptor.rs");
 static_assert(sizeof(MaskChunk) == 176 && sizeof(StringsChunk) == 496, "see descriptor.rs");
 
@@ -234,6 +249,13 @@ struct Chunks {
   FLETCH_FN const Chunk& fetch(Chunk& copy) const { return copy_to_warp(chunks[index()], copy); }
 };
 
+template <class Chunk>
+FLETCH_FN u64 first_row(const Chunk& chunk) {
+  return chunk.rows.first;
+}
+
+FLETCH_FN u64 first_row(const BricksChunk& chunk) { return chunk.values.rows.first; }
+
 // The chunk that holds `row`, which becomes a row of that chunk. Unless `shift` is 0, every chunk
 // but the last has 2^shift rows.
 template <class Chunk>
@@ -246,10 +268,10 @@ FLETCH_FN const Chunk& locate(const Chunk* chunks, u32 count, u32 shift, u64& ro
   }
   for (u32 high = count; high - low > 1;) {
     const u32 middle = (low + high) / 2;
-    if (chunks[middle].rows.first <= row) low = middle;
+    if (first_row(chunks[middle]) <= row) low = middle;
     else high = middle;
   }
-  row -= chunks[low].rows.first;
+  row -= first_row(chunks[low]);
   return chunks[low];
 }
 

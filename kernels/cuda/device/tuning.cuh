@@ -8,6 +8,7 @@ constexpr int ENCODE_WARPS = 2;
 constexpr int FRAME_WARPS = 4;
 constexpr int RECOUNT_BLOCKS = 8;  // For each chunk.
 constexpr int SEAL_BLOCKS = 4;     // The same, where `seal` moves all packed bytes.
+constexpr int PIECE_SEAL_BLOCKS = 16;  // The same, for the larger chunks of bricks and tiers.
 constexpr int TAKE_WARPS = 4;
 constexpr int RANGE_WARPS = 8;
 constexpr int LC_WARPS = 8;
@@ -24,6 +25,9 @@ constexpr int VALUE_BLOCKS = SIZE == 16 || FEATURES >= 4 ? 5
                                         : 8;
 template <int FEATURES>
 constexpr int STRING_BLOCKS = FEATURES < 4 ? 5 : 4;
+constexpr int BRICK_BLOCKS = 8;
+template <int SIZE>
+constexpr int BRICK_ENCODE_BLOCKS = SIZE == 4 ? 6 : 4;
 constexpr int LC_BLOCKS = 6;
 constexpr int MOVE_BLOCKS = 10;
 template <int SIZE>

@@ -1,5 +1,6 @@
 //! Compressed columns that stay in device memory.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
@@ -40,6 +41,13 @@ impl Resident {
         Self::new(chunk, row_group, (!chunk.is_tiny()).then_some(address))
     }
 
+    /// One that this GPU has written at `place`, of a fixed-width type.
+    pub(crate) fn trusted(node: Node, row_group: u32, place: Range<u64>) -> Self {
+        let len = (place.end - place.start) as usize;
+        let address = Some(place.start);
+        Self { node, row_group, decoded_bytes: 0, on_host: None, base: None, address, len }
+    }
+
     /// `address` is where the chunk's [`bytes`](Chunk::bytes) have been uploaded, if they have.
     pub(crate) fn new(chunk: &Chunk, row_group: usize, address: Option<u64>) -> Self {
         Self {
@@ -56,7 +64,7 @@ impl Resident {
 
 /// A compressed column on a GPU, ready for [`Gpu::decode`], [`Gpu::take`] and [`Gpu::view`].
 ///
-/// It comes from [`Gpu::load`], [`Gpu::open`] or [`DeviceFile::load`](crate::DeviceFile::load). Its
+/// It comes from [`Gpu::compress`], [`Gpu::load`], [`Gpu::open`] or [`DeviceFile::load`](crate::DeviceFile::load). Its
 /// checksums and headers have been checked. Cloning is cheap.
 #[derive(Debug, Clone)]
 pub struct DeviceColumn {
@@ -68,7 +76,7 @@ pub struct DeviceColumn {
     is_whole: bool,
     inflated: DeviceBuffer,
     inflated_on_host: bool,
-    /// Made for the first view, if the column has LC blocks.
+    /// Made for the first view, if the column has LC blocks or bricks.
     pub(crate) plain_copy: Arc<Mutex<Option<PlainCopy>>>,
     pub(crate) blob: DeviceBuffer,
     pub(crate) form: Arc<Form>,
@@ -130,6 +138,17 @@ impl DeviceColumn {
             blob,
             form: Arc::new(form),
         })
+    }
+
+    /// `bytes` are a whole compressed column of a fixed-width type.
+    pub(crate) fn of_own_bytes(
+        gpu: &Gpu,
+        field: &FieldRef,
+        bytes: DeviceBuffer,
+        chunks: &[Resident],
+    ) -> Result<Self> {
+        let no_host = || unreachable!("a kernel reads the type");
+        Ok(Self { is_whole: true, ..Self::new(gpu, ("", field), bytes, chunks, no_host)? })
     }
 
     /// The column's name, type and metadata.

@@ -4,7 +4,8 @@ use arrow_schema::DataType;
 use bytemuck::{Pod, Zeroable};
 
 use crate::codec::plan::{
-    Blob, Blocks, Body, Chunks, DecodePlan, Lengths, Limb, RowLayout, Slot, Strings, ViewBuffer,
+    Blob, Blocks, Body, Bricks, Chunks, DecodePlan, Lengths, Limb, RowLayout, Slot, Strings,
+    ViewBuffer,
 };
 use crate::device::kernel::{DECODE_WARPS, LC_WARPS};
 use crate::device::module::Module;
@@ -20,7 +21,7 @@ struct Work {
     block_shift: u32,
 }
 
-/// `DecodeValues` and `DecodeMask`: where to write, and the bytes from one entry to the next.
+/// `DecodeValues`, `DecodeBricks` and `DecodeMask`: where to write, and the bytes from one entry to the next.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct DecodeEntries {
@@ -169,8 +170,21 @@ impl<'a> Decoder<'a> {
             if let Some(blocks) = &limb.blocks {
                 self.blocks(blocks, slot.start + limb.offset, pitch as u32)?;
             }
+            limb.bricks.iter().try_for_each(|bricks| self.bricks(bricks, out, pitch))?;
         }
         Ok(buffer)
+    }
+
+    fn bricks(&self, bricks: &Bricks, out: u64, pitch: u64) -> Result<()> {
+        let arguments = |work| DecodeEntries { work, out, pitch };
+        let shape = (bricks.bricks.div_ceil(DECODE_WARPS), DECODE_WARPS);
+        for module in bricks.words.iter().copied().map(Module::DecodeBricks) {
+            self.launch_blocks((module, "decode_bricks"), bricks.chunks, shape, arguments)?;
+            if bricks.has_patches {
+                self.launch((module, "patch_bricks"), bricks.chunks, arguments)?;
+            }
+        }
+        Ok(())
     }
 
     /// Decodes row 0 to `offset` of the output, and each next one `pitch` bytes further.

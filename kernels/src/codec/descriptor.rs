@@ -7,6 +7,8 @@ use std::ptr;
 use bytemuck::{Pod, Zeroable};
 use fletch_codec::layout::{self, Area, MaskForm, Reference, StreamForm, TILE, Width};
 
+use crate::device::module::Word;
+
 type Wide = [u64; 2];
 
 #[repr(C)]
@@ -14,7 +16,7 @@ type Wide = [u64; 2];
 pub(crate) struct Patches {
     records: u64,
     starts: u64,
-    count: u32,
+    pub(crate) count: u32,
     width: u32,
     reference: Wide,
 }
@@ -123,6 +125,48 @@ pub(crate) struct ValuesChunk {
     pub(crate) padding: u64,
 }
 
+impl ValuesChunk {
+    pub(crate) fn word(&self) -> Word {
+        Word { stored: self.stored.into(), widen: self.widen.into() }
+    }
+}
+
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+pub(crate) struct Grid {
+    shape: u32,
+    lag: u32,
+    width: u32,
+    height: u32,
+    planes: u32,
+    across: u32,
+    down: u32,
+    pub(crate) bricks: u32,
+}
+
+impl From<layout::Grid> for Grid {
+    fn from(grid: layout::Grid) -> Self {
+        let [across, down, _] = grid.counts();
+        Self {
+            shape: grid.shape as u32,
+            lag: grid.lag as u32,
+            width: grid.width as u32,
+            height: grid.height as u32,
+            planes: grid.planes as u32,
+            across: across as u32,
+            down: down as u32,
+            bricks: grid.bricks() as u32,
+        }
+    }
+}
+
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+pub(crate) struct BricksChunk {
+    pub(crate) values: ValuesChunk,
+    pub(crate) grid: Grid,
+}
+
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
 pub(crate) struct MaskChunk {
@@ -220,7 +264,7 @@ pub(crate) struct BlocksChunk {
 }
 
 const _: () = assert!(size_of::<Head>() == 1608 && size_of::<RepackChunk>() == 600);
-const _: () = assert!(size_of::<BlocksChunk>() == 64);
+const _: () = assert!(size_of::<BlocksChunk>() == 64 && size_of::<BricksChunk>() == 480);
 const _: () = assert!(size_of::<Stream>() == 120 && size_of::<ValuesChunk>() == 448);
 const _: () = assert!(size_of::<MaskChunk>() == 176 && size_of::<StringsChunk>() == 496);
 
@@ -241,6 +285,16 @@ impl Descriptor for ValuesChunk {
 
     fn table_fields(&self) -> &'static [usize] {
         if self.table == 0 { &[] } else { &[std::mem::offset_of!(Self, table)] }
+    }
+}
+
+impl Descriptor for BricksChunk {
+    fn rows(&self) -> Rows {
+        self.values.rows
+    }
+
+    fn table_fields(&self) -> &'static [usize] {
+        self.values.table_fields()
     }
 }
 
@@ -331,6 +385,14 @@ impl Segment<'_> {
             StreamForm::Blocks(_) if stream.len == 0 => return bare,
             StreamForm::Blocks(_) => return plain(self.copies.inflated[&ptr::from_ref(stream)]),
             StreamForm::Tiers(tiers) => return self.tiers(tiers, bare),
+            StreamForm::Bricks(bricks) => {
+                return Stream {
+                    packed: self.at(bricks.bytes),
+                    packed_bytes: bricks.bytes.len as u32,
+                    starts: self.at(bricks.starts.area),
+                    ..bare
+                };
+            }
             StreamForm::Constant(value) => return Stream { reference: wide(*value), ..bare },
             StreamForm::Packed(packed) => packed,
         };

@@ -15,7 +15,7 @@ pub(super) fn is_simple(ints: &Ints) -> bool {
                 && packed.patches.is_none()
                 && matches!(packed.reference, Reference::One(_))
         }
-        StreamForm::Tiers(_) => false,
+        StreamForm::Tiers(_) | StreamForm::Bricks(_) => false,
         // Blocks are inflated.
         StreamForm::Plain(_) | StreamForm::Constant(_) | StreamForm::Blocks(_) => true,
     })

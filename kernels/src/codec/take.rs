@@ -289,6 +289,12 @@ impl Taker<'_> {
                 let kernel = (Module::TakeValues { word, flat: limb.flat }, "take_values");
                 self.launch(kernel, limb.chunks, 1, |take| TakeValues { take, out, pitch })?;
             }
+            if let Some(bricks) = &limb.bricks {
+                for &word in &bricks.words {
+                    let kernel = (Module::TakeBricks(word), "take_bricks");
+                    self.launch(kernel, bricks.chunks, 1, |take| TakeValues { take, out, pitch })?;
+                }
+            }
             let Some(blocks) = &limb.blocks else { continue };
             for (&stages, pipeline) in blocks.pipelines.iter().zip(1..) {
                 let kernel = (Module::TakeLc(stages), "take_lc");

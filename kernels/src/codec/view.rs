@@ -85,7 +85,7 @@ impl Gpu {
     /// A view for kernels on this stream. The column must be of an integer, float, date or time
     /// type, or a decimal of up to 128 bits.
     ///
-    /// Neither a thread nor a warp can read an LC block. If the column has any, the first view waits
+    /// No thread can read an LC block or a brick alone. If the column has any, the first view waits
     /// for it to be decoded, and the column keeps that copy.
     pub fn view(&self, column: &DeviceColumn) -> Result<ColumnView> {
         let data_type = column.data_type();
@@ -102,15 +102,15 @@ impl Gpu {
         // A column without chunks has no limb.
         let limb = limbs.first();
         let blob = column.prepare(self)?;
-        let chunks = match limb {
-            None => 0,
-            Some(Limb { blocks: Some(blocks), .. }) => match &mut *lock(&column.plain_copy) {
+        let chunks = match (limb, limb.and_then(Limb::rows_unless_in_tiles)) {
+            (None, _) => 0,
+            (_, Some(rows)) => match &mut *lock(&column.plain_copy) {
                 Some(copy) => copy.address_on(self)?,
-                empty => empty
-                    .insert(PlainCopy::new(self, column, &blocks.rows, size)?)
-                    .address_on(self)?,
+                empty => {
+                    empty.insert(PlainCopy::new(self, column, rows, size)?).address_on(self)?
+                }
             },
-            Some(limb) => blob + limb.chunks.offset as u64,
+            (Some(limb), None) => blob + limb.chunks.offset as u64,
         };
         Ok(ColumnView {
             version: ColumnView::VERSION,

@@ -2,13 +2,14 @@
 //!
 //! The structs follow <https://arrow.apache.org/docs/format/CDeviceDataInterface.html>.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::{ptr, slice};
 
 use arrow_data::{BufferSpec, layout};
 use arrow_schema::DataType;
-use cudarc::driver::{CudaEvent, result, sys};
+use cudarc::driver::{CudaEvent, PinnedHostSlice, result, sys};
 
 use crate::device::memory::CurrentContext;
 use crate::{DeviceArray, DeviceBuffer, Error, Gpu, Result};
@@ -81,11 +82,16 @@ impl ArrowDeviceArray {
 /// What an exported array keeps alive. Children have their own, since they may be moved out.
 struct Exported {
     _buffers: Vec<DeviceBuffer>,
+    /// Those of the data buffers of views. Arrow C++ reads them on the host, and cuDF on the device.
+    _sizes: Option<PinnedHostSlice<i64>>,
+    _holder: Holder,
     addresses: Vec<*const c_void>,
     _children: Vec<ArrowArray>,
     child_pointers: Vec<*mut ArrowArray>,
     _event: Option<Box<(sys::CUevent, CudaEvent)>>,
 }
+
+type Holder = Arc<dyn Any + Send + Sync>;
 
 unsafe extern "C" fn release_exported(array: *mut ArrowArray) {
     let _current = CurrentContext::keep();
@@ -119,8 +125,14 @@ impl Gpu {
     /// This does not wait, so [`check`](Self::check) an array from untrusted bytes first. The
     /// consumer must be done with the memory when it releases the array.
     pub fn export(&self, array: &DeviceArray) -> Result<ArrowDeviceArray> {
+        self.export_holding(array, Arc::new(()))
+    }
+
+    /// The same, and `holder` is dropped once the consumer has released every part.
+    #[doc(hidden)]
+    pub fn export_holding(&self, array: &DeviceArray, holder: Holder) -> Result<ArrowDeviceArray> {
         array.wait_on(self)?;
-        let root = self.export_node(array)?;
+        let root = self.export_node(array, &holder)?;
         let event = self.stream.record_event(None)?;
         let mut event = Box::new((event.cu_event(), event));
         let sync_event = (&raw mut event.0).cast();
@@ -136,24 +148,35 @@ impl Gpu {
         })
     }
 
-    fn export_node(&self, array: &DeviceArray) -> Result<ArrowArray> {
+    fn buffer_sizes(&self, buffers: &[DeviceBuffer]) -> Result<PinnedHostSlice<i64>> {
+        // SAFETY: every entry that anyone reads is written below.
+        let mut sizes = unsafe { self.context().alloc_pinned(buffers.len().max(1)) }?;
+        let first: *mut i64 = sizes.as_mut_ptr()?;
+        for (index, buffer) in buffers.iter().enumerate() {
+            // SAFETY: there is an entry for each buffer.
+            unsafe { first.add(index).write(buffer.len() as i64) };
+        }
+        Ok(sizes)
+    }
+
+    fn export_node(&self, array: &DeviceArray, holder: &Holder) -> Result<ArrowArray> {
         let layout = layout(&array.data_type);
         let mut buffers = array.buffers.clone();
-        if layout.variadic {
-            let sizes: Vec<_> = buffers[1..].iter().map(|buffer| buffer.len() as i64).collect();
-            buffers.push(self.upload_bytes(bytemuck::cast_slice(&sizes))?);
-        }
+        let sizes = layout.variadic.then(|| self.buffer_sizes(&buffers[1..])).transpose()?;
         let validity = layout
             .can_contain_null_mask
             .then(|| array.validity.as_ref().map_or(0, DeviceBuffer::address));
         let addresses = validity.into_iter().chain(buffers.iter().map(DeviceBuffer::address));
-        let addresses = addresses.map(|address| address as *const c_void).collect();
+        let mut addresses = Vec::from_iter(addresses.map(|address| address as *const c_void));
+        if let Some(sizes) = &sizes {
+            addresses.push(sizes.as_ptr()?.cast());
+        }
         buffers.extend(array.validity.clone());
 
         let mut children = array
             .children
             .iter()
-            .map(|child| self.export_node(child))
+            .map(|child| self.export_node(child, holder))
             .collect::<Result<Vec<_>>>()?;
         let mut child_pointers: Vec<_> = children.iter_mut().map(ptr::from_mut).collect();
         let dictionary = matches!(array.data_type, DataType::Dictionary(..))
@@ -161,6 +184,8 @@ impl Gpu {
             .flatten();
         let mut exported = Box::new(Exported {
             _buffers: buffers,
+            _sizes: sizes,
+            _holder: holder.clone(),
             addresses,
             _children: children,
             child_pointers,
@@ -275,7 +300,13 @@ impl Gpu {
         }
         if let (true, [_, data @ .., sizes]) = (layout.variadic, addresses) {
             let mut lens = vec![0u64; data.len()];
-            self.read(&wrap(*sizes, 8 * data.len()), bytemuck::cast_slice_mut(&mut lens))?;
+            // SAFETY: there is a size for each buffer. This copy finds out whether the producer has them on
+            // the device or on the host, and it ends before `lens` is used.
+            unsafe {
+                let (to, stream) = (lens.as_mut_ptr() as u64, self.stream.cu_stream());
+                sys::cuMemcpyAsync(to, *sizes as u64, 8 * data.len(), stream).result()?;
+            }
+            self.synchronize()?;
             array
                 .buffers
                 .extend(data.iter().zip(lens).map(|(&address, len)| wrap(address, len as usize)));

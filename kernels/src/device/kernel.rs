@@ -20,6 +20,7 @@ pub(crate) const ENCODE_WARPS: usize = 2;
 pub(crate) const FRAME_WARPS: usize = 4;
 pub(crate) const RECOUNT_BLOCKS: usize = 8;
 pub(crate) const SEAL_BLOCKS: usize = 4;
+pub(crate) const PIECE_SEAL_BLOCKS: usize = 16;
 pub(crate) const TAKE_WARPS: usize = 4;
 pub(crate) const RANGE_WARPS: usize = 8;
 pub(crate) const LC_WARPS: usize = 8;
@@ -204,6 +205,7 @@ mod tests {
             ("FRAME_WARPS", FRAME_WARPS),
             ("RECOUNT_BLOCKS", RECOUNT_BLOCKS),
             ("SEAL_BLOCKS", SEAL_BLOCKS),
+            ("PIECE_SEAL_BLOCKS", PIECE_SEAL_BLOCKS),
             ("TAKE_WARPS", TAKE_WARPS),
             ("RANGE_WARPS", RANGE_WARPS),
             ("LC_WARPS", LC_WARPS),

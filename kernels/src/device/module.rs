@@ -1,6 +1,7 @@
 //! The kernels' sources, and the variants in which they are compiled.
 
 use arrow_schema::DataType;
+use fletch_codec::layout::Half;
 use fletch_codec::lc::Pipeline;
 
 macro_rules! embed {
@@ -12,6 +13,9 @@ macro_rules! embed {
 /// The path and the text of each CUDA file. Your own kernels include `fletch.cuh`.
 pub const HEADERS: &[(&str, &str)] = embed![
     "codec/alp.cuh",
+    "codec/bricks/cursor.cuh",
+    "codec/bricks/grid.cuh",
+    "codec/decode/bricks.cu",
     "codec/decode/lc.cu",
     "codec/decode/mask.cu",
     "codec/decode/strings.cu",
@@ -19,16 +23,19 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "codec/delta.cuh",
     "codec/encode/alp.cuh",
     "codec/encode/analyse.cuh",
+    "codec/encode/bricks.cu",
     "codec/encode/crc.cuh",
     "codec/encode/job.cuh",
     "codec/encode/lc.cu",
     "codec/encode/pack.cuh",
+    "codec/encode/pieces.cuh",
     "codec/encode/plan.cuh",
     "codec/encode/quantize.cuh",
     "codec/encode/quantized.cu",
     "codec/encode/range.cu",
     "codec/encode/segment.cuh",
     "codec/encode/source.cuh",
+    "codec/encode/tiers.cu",
     "codec/encode/values.cu",
     "codec/encode/write.cuh",
     "codec/ints.cuh",
@@ -58,6 +65,7 @@ pub const HEADERS: &[(&str, &str)] = embed![
     "codec/strings/stage.cuh",
     "codec/strings/template.cuh",
     "codec/strings/text.cuh",
+    "codec/take/bricks.cu",
     "codec/take/indices.cuh",
     "codec/take/lc.cu",
     "codec/take/mask.cu",
@@ -135,6 +143,8 @@ pub(crate) enum Method {
     Alp,
     Quantized,
     Lc(Pipeline),
+    Bricks,
+    Tiers,
 }
 
 /// One unit of compilation. Widths and stream options are run-time values, so a column needs one
@@ -142,6 +152,7 @@ pub(crate) enum Method {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Module {
     DecodeValues(Word, Features),
+    DecodeBricks(Word),
     DecodeMask,
     /// With `MapsAndSpreads`, or with `All`.
     DecodeStrings(Features),
@@ -152,11 +163,12 @@ pub(crate) enum Module {
         word: Word,
         flat: bool,
     },
+    TakeBricks(Word),
     TakeMask,
     TakeStrings,
     TakeLc(Pipeline),
     Encode(Word, Method),
-    Range(Word),
+    Range(Word, Option<Half>),
     ListRows,
     /// For values that are stored in so many bytes.
     UnpackValues(u8),
@@ -217,6 +229,8 @@ impl Module {
             Self::DecodeValues(word, features) => of("decode_values", "codec/decode/values")
                 .word(word)
                 .option("FEATURE_SET", features as u8),
+            Self::DecodeBricks(word) => of("decode_bricks", "codec/decode/bricks").word(word),
+            Self::TakeBricks(word) => of("take_bricks", "codec/take/bricks").word(word),
             Self::DecodeMask => of("decode_mask", "codec/decode/mask"),
             Self::DecodeStrings(features) => {
                 of("decode_strings", "codec/decode/strings").option("FEATURE_SET", features as u8)
@@ -253,7 +267,15 @@ impl Module {
             Self::Encode(word, Method::Lc(pipeline)) => {
                 of("encode_lc", "codec/encode/lc").word(word).pipeline(pipeline)
             }
-            Self::Range(word) => of("range", "codec/encode/range").word(word),
+            Self::Encode(word, Method::Bricks) => {
+                of("encode_bricks", "codec/encode/bricks").word(word)
+            }
+            Self::Encode(word, Method::Tiers) => {
+                of("encode_tiers", "codec/encode/tiers").word(word)
+            }
+            Self::Range(word, half) => of("range", "codec/encode/range")
+                .word(word)
+                .option("HALF", half.map_or(0, |half| half as u8 + 1)),
         };
         (name, format!("{macros}#include \"{file}.cu\"\n"))
     }
@@ -269,12 +291,19 @@ pub fn kernel_sources() -> Vec<(String, String)> {
     all.extend([1, 2, 4, 8].map(Repack));
     all.extend([UnpackMask, UnpackEntries, UnpackTexts, Rows, Table, Fold, Sort]);
     all.extend([1, 2, 4, 8, 16].map(UnpackValues));
+    let halves = Word { stored: 2, widen: 1 };
+    all.extend([Half::Float16, Half::BFloat16].map(|half| Range(halves, Some(half))));
     for word in Word::all() {
         all.extend(Features::EACH.map(|features| DecodeValues(word, features)));
         all.extend([false, true].map(|flat| TakeValues { word, flat }));
         all.push(Encode(word, Method::Scheme));
         if matches!(word, Word { stored: 4 | 8, widen: 1 }) {
-            all.extend([Encode(word, Method::Alp), Encode(word, Method::Quantized), Range(word)]);
+            all.extend([Encode(word, Method::Alp), Encode(word, Method::Quantized)]);
+            all.extend([Encode(word, Method::Bricks), Range(word, None)]);
+        }
+        all.extend([DecodeBricks(word), TakeBricks(word)]);
+        if let Word { stored: 2 | 4, .. } = word {
+            all.push(Encode(word, Method::Tiers));
         }
     }
     all.into_iter().map(Module::source).chain(crate::query::samples()).collect()

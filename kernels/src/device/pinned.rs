@@ -93,7 +93,8 @@ impl Staged {
         // SAFETY: the buffer holds `len` initialised bytes, which nothing else uses now.
         let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.start, len) };
         fill(bytes)?;
-        gpu.write(bytes, to)?;
+        // SAFETY: the buffer is neither written nor freed before the event below has passed.
+        unsafe { gpu.write_later(bytes, to) }?;
         buffer.uploaded.record(&gpu.stream)?;
         Ok(Self { buffer: Some(buffer), len, pool: gpu.pinned.clone() })
     }

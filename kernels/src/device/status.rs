@@ -42,6 +42,7 @@ impl Status {
             8 => Error::invalid("an index lies outside the column"),
             9 => Error::invalid("a kernel read the column with another version or value size"),
             10 => damage("an LC block does not decode to its length"),
+            11 => damage("a brick's codes do not fit its cells"),
             _ => Error::invalid("a value needs more bits than the width that was given"),
         };
         Err(error.within(&self.origin))

@@ -98,7 +98,7 @@ impl Layout {
         let (values, codes) = match &chunk.node().body {
             Body::Boolean(_) => (Some(mask), None),
             Body::Fixed(limbs) => match &limbs[..] {
-                [values] if !is_bare_lc(values) => {
+                [values] if !is_bare_lc(values) && values.ints.bricks().is_none() => {
                     let packing = values_packing(values, chunk.data_type());
                     (Some(Shape { size: values.size as u8, packing, ..mask }), None)
                 }

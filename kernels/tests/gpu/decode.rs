@@ -88,7 +88,7 @@ proptest! {
     #[ignore = "needs a GPU"]
     fn flat_types_over_several_tiles(
         data_type in select(flat_types()),
-        encoding in select(&[None, Some(Encoding::Runs), Some(Encoding::Sparse), Some(Encoding::Dictionary), Some(Encoding::OnPair), Some(Encoding::Alp), Some(Encoding::AlpRd), Some(Encoding::Tiers), Some(Encoding::Repeats)][..]),
+        encoding in select(&[None, Some(Encoding::Runs), Some(Encoding::Sparse), Some(Encoding::Dictionary), Some(Encoding::OnPair), Some(Encoding::Alp), Some(Encoding::AlpRd), Some(Encoding::Tiers), Some(Encoding::Repeats), Some(Encoding::Bricks)][..]),
         len in 3000..9000usize,
         group_rows in select(&[2048, 3001, 1 << 17][..]),
         seed: u64,

@@ -162,6 +162,17 @@ fn every_given_width() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn an_empty_array_is_encoded_whatever_the_memory_held() {
+    let gpu = gpu();
+    let empty = gpu.upload(&UInt64Array::from(vec![0; 0])).unwrap();
+    for scheme in [Scheme::afl(3), Encoding::Afl.into()] {
+        drop(Vec::from_iter((0..50).map(|_| gpu.upload_bytes(&[0xff; 512]).unwrap())));
+        assert!(gpu.open(gpu.encode(&empty, scheme).unwrap()).unwrap().is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn impossible_requests_are_refused() {
     let gpu = gpu();
     let array = gpu.upload(&Int32Array::from_iter_values(0..5000)).unwrap();

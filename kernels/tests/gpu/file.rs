@@ -141,7 +141,9 @@ fn a_file_streams_through_a_smaller_budget() {
 #[ignore = "needs a GPU"]
 fn errors_name_the_file_and_the_column() {
     let gpu = gpu();
-    let mut bytes = write([vec![noise(20_000), noise(20_000)]], 1 << 17);
+    // Equal columns would be stored once.
+    let columns = vec![noise(20_000), noise(20_001).slice(1, 20_000)];
+    let mut bytes = write([columns], 1 << 17);
     let middle_of_second = bytes.len() * 3 / 4;
     bytes[middle_of_second] ^= 1;
     let file = store(&bytes);
@@ -185,8 +187,13 @@ fn a_writer_encodes_its_numbers_on_the_gpu() {
     );
     assert!(gpu.peak_memory().unwrap() > 0, "the GPU was not used");
 
-    let file = store(&write_with([columns.clone()], options.with_delegate(gpu.delegate())));
-    assert_eq!(Reader::open(&file).unwrap().slice(0, 9000).unwrap().columns(), columns);
+    let skewed = Int64Array::from_iter_values(
+        (0..9000).map(|row: i64| 1 << (row * 7919 % 997).trailing_zeros().min(40)),
+    );
+    let columns = [columns, vec![Arc::new(skewed)]].concat();
+    let written = write_with([columns.clone()], options.clone().with_delegate(gpu.delegate()));
+    assert!(written.len() * 100 <= write_with([columns.clone()], options).len() * 103);
+    assert_eq!(Reader::open(store(&written)).unwrap().slice(0, 9000).unwrap().columns(), columns);
 }
 
 fn wave(len: usize) -> ArrayRef {
@@ -200,12 +207,12 @@ fn a_writer_runs_pipelines_and_error_bounds_on_the_gpu() {
     let bound = ErrorBound::relative(1e-4).unwrap();
     let options = WriteOptions::default().with_row_group_rows(2500);
     let lossy = options.clone().with_error_bound("c0", bound);
-    let quantized = lossy.clone().with_encoding("c0", Encoding::DeltaAafl);
+    let quantized = lossy.with_encoding("c0", Encoding::DeltaAafl);
     let pipeline = options.with_encoding("c0", "lc:DIFFMS_8 CLOG_8".parse().unwrap());
-    for (on_gpu, on_cpu) in [(pipeline.clone(), pipeline), (lossy, quantized)] {
+    for options in [pipeline, quantized] {
         let gpu = gpu_with_own_pool();
-        let written = write_with([columns.clone()], on_gpu.with_delegate(gpu.delegate()));
-        assert!(written == write_with([columns.clone()], on_cpu));
+        let written = write_with([columns.clone()], options.clone().with_delegate(gpu.delegate()));
+        assert!(written == write_with([columns.clone()], options));
         assert!(gpu.peak_memory().unwrap() > 0, "the GPU was not used");
     }
 }

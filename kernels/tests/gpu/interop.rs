@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int32Type};
-use arrow_array::{Array, Float32Array, Int32Array};
+use arrow_array::{Array, Float32Array, Int32Array, StringViewArray};
 use arrow_schema::DataType;
 use fletch_codec::{CompressedColumn, Encoding, ErrorBound};
 use fletch_kernels::cudarc::driver::{LaunchConfig, PushKernelArg, sys};
@@ -131,6 +131,32 @@ fn an_export_has_the_layout_of_the_specification() {
     assert_eq!(Arc::strong_count(&owner), 2);
     drop(moved);
     assert_eq!(Arc::strong_count(&owner), 1);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_host_can_read_the_sizes_of_exported_views() {
+    let gpu = gpu();
+    let views = StringViewArray::from(vec!["too long to stand in its view"; 3]);
+    let exported = gpu.export(&gpu.upload(&views).unwrap()).unwrap();
+    // SAFETY: the sixth word points to the validity, the views, the one data buffer and its size.
+    let size = unsafe {
+        (&raw const exported).cast::<*const *const usize>().add(5).read().add(3).read().read()
+    };
+    assert_eq!(size, views.data_buffers()[0].len());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_pinned_source_is_free_once_it_is_uploaded() {
+    let gpu = gpu();
+    // SAFETY: it is filled before it is read.
+    let mut pinned = unsafe { gpu.stream().context().alloc_pinned::<u8>(64 << 20) }.unwrap();
+    let source = pinned.as_mut_slice().unwrap();
+    source.fill(1);
+    let buffer = gpu.upload_bytes(source).unwrap();
+    source[(64 << 20) - 1] = 2;
+    assert!(!gpu.download_bytes(&buffer).unwrap().contains(&2));
 }
 
 #[test]

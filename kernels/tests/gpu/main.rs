@@ -12,6 +12,7 @@ mod interop;
 mod large;
 mod lc;
 mod lossy;
+mod tensors;
 
 // The codec's generators, so that both back ends face the same inputs.
 #[path = "../../../codec/tests/codec/generate.rs"]

@@ -1,7 +1,7 @@
 //! Decoded arrays on a GPU, and the Arrow C Device interface.
 
 use std::ffi::CStr;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use arrow::array::new_empty_array;
@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use rayon::prelude::*;
 
-use super::dlpack::{self, Layout};
+use super::dlpack::{self, Handing, Layout};
 use super::{Device, tensor};
 use crate::capsules::{
     Capsule, Exported, as_field, contents, field_in, import_batch, import_schema, schema_capsule,
@@ -35,6 +35,23 @@ impl DeviceArray {
     fn unnamed(device: &'static Device, array: kernels::DeviceArray) -> Self {
         Self { device, field: Field::new("", array.data_type().clone(), true).into(), array }
     }
+}
+
+/// An array that another library has through Arrow's interface.
+struct Loan {
+    device: &'static Device,
+    array: kernels::DeviceArray,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.device.retire(self.array.clone(), buffer_bytes(&self.array));
+    }
+}
+
+fn buffer_bytes(array: &kernels::DeviceArray) -> usize {
+    let own = array.buffers().iter().chain(array.validity()).map(|buffer| buffer.len());
+    own.chain(array.children().iter().map(buffer_bytes)).sum()
 }
 
 #[pymethods]
@@ -124,7 +141,8 @@ impl DeviceArray {
     }
 
     fn to_arrow<'py>(&self, py: Python<'py>) -> PyResult<(Capsule<'py>, Capsule<'py>)> {
-        let array = self.device.run(py, |gpu| Ok(gpu.export(&self.array)?))?;
+        let loan = Arc::new(Loan { device: self.device, array: self.array.clone() });
+        let array = self.device.run(py, |gpu| Ok(gpu.export_holding(&self.array, loan)?))?;
         Ok((schema_capsule(py, &self.field)?, PyCapsule::new_with_value(py, array, DEVICE_ARRAY)?))
     }
 
@@ -147,18 +165,25 @@ impl DeviceArray {
         Ok((Self::unnamed(device, array), layout))
     }
 
-    /// The array must be the values of such a tensor.
+    /// The array must be the values of such a tensor. `handing` is "shared", "copy", "host", or "made" if
+    /// the array is itself a copy.
     fn to_dlpack<'py>(
         &self,
         py: Python<'py>,
         layout: Layout,
         stream: Option<usize>,
         versioned: bool,
-        copy: bool,
+        handing: &str,
     ) -> PyResult<Capsule<'py>> {
+        let handing = match handing {
+            "copy" => Handing::Copy,
+            "host" => Handing::Host,
+            "made" => Handing::Made,
+            _ => Handing::Shared,
+        };
         let lent = self
             .device
-            .run(py, |_| dlpack::Lent::new(self.device, &self.array, layout, stream, copy))?;
+            .run(py, |_| dlpack::Lent::new(self.device, &self.array, layout, stream, handing))?;
         lent.into_capsule(py, versioned)
     }
 

@@ -4,21 +4,16 @@ use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Context, Result, bail};
-use fletch_codec::layout::suggest_scheme;
-use fletch_codec::{CompressedColumn, Encoding};
-use fletch_kernels::{self as kernels, ColumnView, Error, Gpu, Scheme};
+use anyhow::{Context, Result};
+use fletch_codec::CompressedColumn;
+use fletch_kernels::{self as kernels, ColumnView, Error, Gpu};
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 
-use super::{Device, DeviceArray, tensor};
+use super::{Device, DeviceArray};
 use crate::capsules::Exported;
 use crate::column::Column;
 use crate::file::File;
-
-/// An encoding is chosen from so many tiles, spread over the array.
-const SAMPLE_TILES: usize = 8;
-const TILE: usize = 1024;
 
 #[pyclass(frozen, module = "fletch._fletch")]
 pub(crate) struct DeviceColumn {
@@ -74,17 +69,16 @@ impl DeviceColumn {
         error_bound: Option<&str>,
     ) -> PyResult<Self> {
         Self::make(py, array.device, |gpu| {
-            let scheme = match (encoding.map(str::parse).transpose()?, error_bound) {
-                (None, None) => suggest(gpu, &array.array)?.into(),
-                (Some(encoding), None) => Scheme::from(encoding),
-                (None | Some(Encoding::DeltaAafl), Some(bound)) => {
-                    Scheme::quantized(bound.parse()?)
-                }
-                _ => bail!("under an error bound, the GPU writes only delta-aafl"),
-            };
+            let data_type = array.array.data_type();
+            if encoding.is_none() && error_bound.is_none() && !data_type.is_primitive() {
+                let cause = format!("the GPU cannot encode {data_type}; encode its to_pyarrow()");
+                return Err(PyTypeError::new_err(cause).into());
+            }
+            let encoding = encoding.map(str::parse).transpose()?;
+            let bound = error_bound.map(str::parse).transpose()?;
             let mut field = (*array.field).clone();
             field.metadata_mut().extend(metadata);
-            Ok(gpu.open(gpu.encode_field(&field, &array.array, scheme)?)?)
+            Ok(gpu.compress(&field, &array.array, encoding, bound)?)
         })
     }
 
@@ -153,19 +147,4 @@ impl DeviceColumn {
             Ok(gpu.check_views(&self.column)?)
         })
     }
-}
-
-/// The scheme that suits a sample best. Only that sample crosses to the host.
-fn suggest(gpu: &Gpu, array: &kernels::DeviceArray) -> Result<Encoding> {
-    let data_type = array.data_type();
-    if !data_type.is_primitive() {
-        let cause = format!("the GPU cannot encode {data_type}; encode its to_pyarrow()");
-        return Err(PyTypeError::new_err(cause).into());
-    }
-    let step = array.len().div_ceil(SAMPLE_TILES).max(1).next_multiple_of(TILE);
-    let tiles = (0..array.len()).step_by(step).map(|start| {
-        let tile = tensor::own_values(&array.slice(start, TILE.min(array.len() - start)))?;
-        Ok(gpu.download(&tile)?)
-    });
-    Ok(suggest_scheme(&tiles.collect::<Result<Vec<_>>>()?).unwrap_or(Encoding::Aafl))
 }

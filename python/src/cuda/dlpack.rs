@@ -9,9 +9,10 @@ use std::slice;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use arrow::buffer::MutableBuffer;
 use arrow::datatypes::DataType;
 use fletch_kernels::cudarc::driver::{result, sys};
-use fletch_kernels::{DeviceArray, DeviceBuffer, Error};
+use fletch_kernels::{DeviceArray, DeviceBuffer, Error, Gpu};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -20,6 +21,7 @@ use pyo3::types::PyCapsule;
 use super::{Device, tensor};
 use crate::capsules::{Capsule, contents};
 
+const DEVICE_CPU: i32 = 1;
 const DEVICE_CUDA: i32 = 2;
 const FLAG_IS_COPIED: u64 = 2;
 const PER_THREAD_STREAM: usize = 2;
@@ -204,10 +206,27 @@ fn storage(code: u8, bits: u8) -> Option<DataType> {
     })
 }
 
+/// How a tensor's values reach the consumer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Handing {
+    Shared,
+    /// They are shared, and were made for this consumer.
+    Made,
+    Copy,
+    /// As a copy in the host's memory.
+    Host,
+}
+
+enum Memory {
+    Device(DeviceBuffer),
+    /// Arrow's buffers are aligned for every type.
+    Host(MutableBuffer),
+}
+
 /// What a tensor of ours keeps alive while another library has it.
 pub(super) struct Lent {
     device: &'static Device,
-    bytes: DeviceBuffer,
+    memory: Memory,
     number: (u8, u8),
     shape: Vec<i64>,
     strides: Vec<i64>,
@@ -221,36 +240,40 @@ impl Lent {
         values: &DeviceArray,
         (code, bits, shape): Layout,
         stream: Option<usize>,
-        is_copy: bool,
+        handing: Handing,
     ) -> Result<Self> {
-        let mut bytes = tensor::value_bytes(values)?;
+        let bytes = tensor::value_bytes(values)?;
         let size = shape.iter().try_fold(usize::from(bits / 8), |size, &len| size.checked_mul(len));
         ensure!(size == Some(bytes.len()), "{} bytes are not a tensor of {shape:?}", bytes.len());
-        if is_copy {
-            bytes = tensor::copy_of(&device.gpu, &bytes)?;
-        }
-        bytes.address_on(&device.gpu)?;
-        match stream {
-            // This is not the consumer's thread, so it cannot name that thread's own stream.
-            Some(PER_THREAD_STREAM) => device.gpu.synchronize()?,
-            Some(stream) => {
-                let event = device.gpu.stream().record_event(None).map_err(Error::from)?;
-                let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
-                // SAFETY: the consumer vouches for its stream. DLPack's 1 is CUDA's legacy stream.
-                unsafe { result::stream::wait_event(stream as _, event.cu_event(), flags) }
-                    .map_err(Error::from)?;
+        let gpu = &device.gpu;
+        let memory = match handing {
+            Handing::Shared | Handing::Made => Memory::Device(bytes),
+            Handing::Copy => Memory::Device(tensor::copy_of(gpu, &bytes)?),
+            Handing::Host => {
+                let mut on_host = MutableBuffer::new(bytes.len());
+                on_host.extend_from_slice(&gpu.download_bytes(&bytes)?);
+                Memory::Host(on_host)
             }
-            None => {}
+        };
+        if let Memory::Device(bytes) = &memory {
+            bytes.address_on(gpu)?;
+            stream.map(|stream| make_wait(stream, gpu)).transpose()?;
         }
         let shape: Vec<_> = shape.into_iter().map(|length| length as i64).collect();
-        Ok(Self { device, bytes, number: (code, bits), strides: row_major(&shape), shape, is_copy })
+        let strides = row_major(&shape);
+        let is_copy = handing != Handing::Shared;
+        Ok(Self { device, memory, number: (code, bits), shape, strides, is_copy })
     }
 
-    pub(super) fn into_capsule(self, py: Python<'_>, versioned: bool) -> PyResult<Capsule<'_>> {
+    pub(super) fn into_capsule(mut self, py: Python<'_>, versioned: bool) -> PyResult<Capsule<'_>> {
+        let (data, device_type, device_id) = match &mut self.memory {
+            Memory::Device(bytes) => (bytes.address() as _, DEVICE_CUDA, self.device.ordinal()),
+            Memory::Host(bytes) => (bytes.as_mut_ptr().cast(), DEVICE_CPU, 0),
+        };
         let tensor = Tensor {
-            data: if self.bytes.is_empty() { ptr::null_mut() } else { self.bytes.address() as _ },
-            device_type: DEVICE_CUDA,
-            device_id: self.device.ordinal() as i32,
+            data: if self.shape.contains(&0) { ptr::null_mut() } else { data },
+            device_type,
+            device_id: device_id as i32,
             ndim: self.shape.len() as i32,
             code: self.number.0,
             bits: self.number.1,
@@ -271,6 +294,19 @@ impl Lent {
     }
 }
 
+/// Makes a consumer's stream wait for what is on ours.
+fn make_wait(stream: usize, gpu: &Gpu) -> Result<()> {
+    // This is not the consumer's thread, so it cannot name that thread's own stream.
+    if stream == PER_THREAD_STREAM {
+        return Ok(gpu.synchronize()?);
+    }
+    let event = gpu.stream().record_event(None).map_err(Error::from)?;
+    let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+    // SAFETY: the consumer vouches for its stream. DLPack's 1 is CUDA's legacy stream.
+    Ok(unsafe { result::stream::wait_event(stream as _, event.cu_event(), flags) }
+        .map_err(Error::from)?)
+}
+
 fn capsule<T: Managed>(py: Python<'_>, managed: T) -> PyResult<Capsule<'_>> {
     let managed = NonNull::from(Box::leak(Box::new(managed))).cast();
     // SAFETY: the struct is the one that the name stands for, and lives until its deleter is called.
@@ -288,8 +324,10 @@ fn capsule<T: Managed>(py: Python<'_>, managed: T) -> PyResult<Capsule<'_>> {
 unsafe extern "C" fn delete<T: Managed>(managed: *mut T) {
     // SAFETY: DLPack calls this once, and `into_capsule` boxed both.
     let lent = unsafe { Box::from_raw(Box::from_raw(managed).parts().1.cast::<Lent>()) };
-    let size = lent.bytes.len();
-    lent.device.retire(lent.bytes, size);
+    if let Memory::Device(bytes) = lent.memory {
+        let size = bytes.len();
+        lent.device.retire(bytes, size);
+    }
 }
 
 unsafe extern "C" fn delete_unused<T: Managed>(capsule: *mut ffi::PyObject) {

@@ -79,7 +79,7 @@ pub(super) fn value_bytes(array: &DeviceArray) -> Result<DeviceBuffer> {
 }
 
 /// Those rows alone, without their validity.
-pub(super) fn own_values(array: &DeviceArray) -> Result<DeviceArray> {
+fn own_values(array: &DeviceArray) -> Result<DeviceArray> {
     Ok(DeviceArray::from_values(array.data_type().clone(), value_bytes(array)?, None)?)
 }
 

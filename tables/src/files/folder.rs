@@ -5,7 +5,7 @@ use std::path::Path;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Format, TableFile};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 
 /// Hive's rule, which leaves out `_temporary`, `_delta_log` and files half written. A partition is
 /// never hidden.
@@ -14,17 +14,7 @@ pub(crate) fn is_hidden(name: &str) -> bool {
 }
 
 /// Every file of a known format in or below `folder`, in order of name, but none below `except`.
-///
-/// # Errors
-/// If the folder cannot be listed, or has no such file.
-pub fn files_in(folder: &Path, except: Option<&Path>) -> Result<Vec<TableFile>> {
-    let files = files_named_in(folder, except, None)?;
-    let extensions = Format::EXTENSIONS;
-    ensure!(!files.is_empty(), "{}: the folder has no {extensions} files", folder.display());
-    Ok(files)
-}
-
-/// The same, which may be none. Files with no known extension have the format `named`, if any.
+/// Files with no known extension have the format `named`, if any.
 pub fn files_named_in(
     folder: &Path,
     except: Option<&Path>,

@@ -10,7 +10,7 @@ from .node import read_node
 from .schema import Type
 from .segment import close_segment, open_segment
 
-FEATURES = ["prefixes", "references", "repeats", "templates", "tiers", "tiny"]
+FEATURES = ["bricks", "prefixes", "references", "repeats", "templates", "tiers", "tiny"]
 
 
 class File:

@@ -3,6 +3,7 @@
 from itertools import accumulate
 from typing import TypeVar
 
+from .bricks import read_bricks
 from .chunk import Chunk, check_starts
 from .errors import Damaged, require
 from .mask import Mask, read_mask, read_ranks
@@ -10,6 +11,7 @@ from .stream import read_stream
 from .tables import look_up
 
 SPREADS = ["direct", "runs", "sparse", "sparse on nulls", "difference", "function", "repeat"]
+SPREADS += ["bricks"]
 Item = TypeVar("Item")
 
 
@@ -20,11 +22,13 @@ def read_integers(chunk: Chunk, size: int, valid: Mask) -> list[int]:
         integers = _read_spread(chunk, spread, size, valid)
         chunk.latest_integers = integers, size
         return integers
+    chunk.latest_integers = None
+    if spread == "bricks":
+        return read_bricks(chunk, size, len(valid.bits))
     least, width = chunk.header.uint(size), chunk.header.u8()
     require(size <= 8 and width <= 8 * size, "a guess of at most 64 bits")
     guesses = _read_guesses(chunk, spread, size, len(valid.bits))
     corrections = _read_spread(chunk, chunk.choose("spread", SPREADS[:4]), size, valid)
-    chunk.latest_integers = None
     offsets = (guess + own - least for guess, own in zip(guesses, corrections, strict=True))
     return [(least + offset % 2**width) % 256**size for offset in offsets]
 

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any
 
 import pyarrow as pa
@@ -325,7 +325,11 @@ def tiers(rng: random.Random) -> Sample:
             ("folded", pa.array(walk, pa.int32()), "tiers"),
             ("listed", with_nulls(pa.array([n * 37 % 64 for n in skewed(6)], pa.uint8())), "tiers"),
             ("ranges", pa.array(weights, pa.float32()), "tiers"),
-            ("decimals", from_bits([(1 << 100) + n for n in skewed(9)], pa.decimal128(38)), "tiers"),
+            (
+                "decimals",
+                from_bits([(1 << 100) + n for n in skewed(9)], pa.decimal128(38)),
+                "tiers",
+            ),
             ("codes", pa.array([f"label {n}" for n in skewed(5)]), "tiers"),
         ]
     )
@@ -368,8 +372,38 @@ def guesses(rng: random.Random) -> Sample:
     return sample
 
 
+def bricks(rng: random.Random) -> Sample:
+    """Each shape of brick, cut by the edges of its grid, with channels, and with holes."""
+    n = 40
+
+    def wave(z: int, y: int, x: int) -> int:
+        return round(900 * math.sin(y / 7 + z / 9) * math.cos(x / 5)) + rng.randrange(2)
+
+    def tensors(numbers: list[int], type: pa.DataType, *axes: int) -> pa.Array:
+        array = pa.array(numbers, type)
+        for axis in reversed(axes):
+            array = pa.FixedSizeListArray.from_arrays(array, axis)
+        return array
+
+    def sea(y: int, x: int) -> int:
+        return -(2**15) if x < y // 2 or min(x, y) >= 32 else wave(0, y, x)
+
+    cube = [
+        -(2**31) if x == y < z else wave(z, y, x)
+        for z, y, x in product(range(n), range(9), range(24))
+    ]
+    pixels = [wave(0, y, x) + 500 * c for y, x, c in product(range(n), range(32), range(2))]
+    columns = {
+        "series": tensors([wave(0, 9, x) for x in range(n)], pa.int64()),
+        "sheet": tensors([sea(y, x) for y, x in product(range(n), range(40))], pa.int16(), 40),
+        "block": tensors(cube, pa.int32(), 9, 24),
+        "channels": tensors(pixels, pa.int32(), 32, 2),
+    }
+    return forced((name, array, "bricks") for name, array in columns.items())
+
+
 SAMPLES = [
     *[schemes, options, floats, strings, lc_components, blocks],
     *[types, no_rows, row_groups, trips],
-    *[tiers, joined, guesses],
+    *[tiers, joined, guesses, bricks],
 ]

@@ -8,7 +8,6 @@ use fletch_tables::messages::{self, count};
 use fletch_tables::{Destination, Input, Session, TableFile};
 
 use super::Convert;
-use super::plan::is_url;
 use crate::session::read_table;
 
 impl Convert {
@@ -22,7 +21,7 @@ impl Convert {
             _ => Destination::NewPartitions,
         };
         let name = self.input.to_string_lossy();
-        let rows = if self.input.is_file() && !is_url(&self.input) {
+        let rows = if self.input.is_file() {
             let input = Input::open(&self.from.file(&self.input)?, &self.csv)?;
             let progress = messages::bytes_bar("Converting", input.file.size());
             let batches = input.batches(None, &progress)?;

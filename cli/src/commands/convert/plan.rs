@@ -20,7 +20,7 @@ pub(super) struct Step {
     pub(super) is_done: bool,
 }
 
-pub(super) fn is_url(path: &Path) -> bool {
+fn is_url(path: &Path) -> bool {
     path.to_string_lossy().contains("://")
 }
 

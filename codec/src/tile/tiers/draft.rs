@@ -46,6 +46,11 @@ impl<T: Word> TiersPlan<T> {
         let (origin, folded) = match numbering {
             Numbering::Rising => (survey.floor, false),
             Numbering::Listed if survey.width <= 16 => (survey.least, false),
+            // A range must not straddle two exponents.
+            Numbering::ListedRanges if survey.width <= 32 && survey.stride.value == T::ONE => {
+                let low_bits = T::BITS.min(32).saturating_sub(RANGE_BITS as u32);
+                (survey.least >> low_bits << low_bits, false)
+            }
             Numbering::ListedRanges if survey.width <= 32 => (survey.least, false),
             _ => (survey.median, true),
         };
@@ -108,7 +113,7 @@ impl<T: Word> TiersPlan<T> {
                 let keys = keys.of_tile(tile);
                 for (slot, (index, key)) in (first..).zip(slots.iter_mut().zip(keys)) {
                     if *index >= indexer.capacity {
-                        *index = 0;
+                        *index = indexer.cheapest;
                         let number = stride.divide(key.wrapping_sub(least));
                         patches.entries.push((tile * TILE + slot, number));
                     }
@@ -165,6 +170,8 @@ struct Indexer {
     unlisted: u32,
     /// No tier holds this index, or a greater one.
     capacity: u32,
+    /// An index that takes the fewest bits, for the slots that are patched.
+    cheapest: u32,
 }
 
 impl Indexer {
@@ -177,7 +184,12 @@ impl Indexer {
                 listed[usize::from(high)] = index << ladder.shift;
             }
         }
+        // A value has a bit in the mask of each tier that it reaches, but for the last.
+        let last = ladder.widths.len() - 1;
+        let bits = |&tier: &usize| (tier + 1).min(last) + usize::from(ladder.widths[tier]);
+        let cheapest = (0..=last).min_by_key(bits).unwrap_or(0);
         Self {
+            cheapest: held(&ladder.widths[..cheapest]),
             shift: ladder.shift,
             listed,
             unlisted: held(&ladder.widths[..ladder.listed]),

@@ -28,7 +28,8 @@ use crate::error::ensure;
 use crate::rows::TileRows;
 use crate::segment::{Area, Header, Segment, Starts};
 use crate::simd::vectorized;
-use vectors::{Numbers, SLACK_BYTES};
+use vectors::Numbers;
+pub(super) use vectors::{SLACK_BYTES, unpack};
 
 /// The byte that starts such a stream.
 pub(super) const TIERS: u8 = 4;

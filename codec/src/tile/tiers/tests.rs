@@ -57,7 +57,8 @@ fn check<T: Word>(values: &[T], sign: Sign, delta: bool, numbering: Numbering, r
         StreamDraft::Tiers(values.into(), Box::new(plan))
     };
     let (bytes, segment, stream) = write(&draft(), len);
-    assert!(bytes.len() < 600 + draft().size() * 5 / 4, "the plan misjudged the size");
+    let (planned, written) = (draft().size(), bytes.len());
+    assert!(written < 600 + planned * 5 / 4, "{planned} bytes were planned, not {written}");
     let StreamForm::Tiers(tiers) = &stream.form else { panic!("the stream is not in tiers") };
     for (tile, values) in values.chunks(TILE).enumerate() {
         let mut expected = vec![T::ZERO; values.len()];

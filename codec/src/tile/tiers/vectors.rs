@@ -8,7 +8,7 @@ use crate::simd::{Level, level};
 const GROUP: usize = 16;
 
 /// How far past its last payload a load may reach. Nearer the end of the bytes, it copies them.
-pub(super) const SLACK_BYTES: usize = 4 * GROUP;
+pub(in crate::tile) const SLACK_BYTES: usize = 4 * GROUP;
 
 /// A tile of numbers, and room for a vector that starts at its end.
 #[repr(align(64))]
@@ -36,7 +36,13 @@ macro_rules! try_vectors {
 }
 
 /// Writes `base` plus each of `count` payloads of up to 31 bits, and anything in the group after them.
-pub(super) fn unpack(bytes: &[u8], width: usize, base: u32, count: usize, out: &mut [u32]) {
+pub(in crate::tile) fn unpack(
+    bytes: &[u8],
+    width: usize,
+    base: u32,
+    count: usize,
+    out: &mut [u32],
+) {
     try_vectors!(unpack(bytes, width, base, count, out));
     horizontal::unpack(bytes, width, base, 1, &mut out[..count]);
 }

@@ -5,6 +5,12 @@
 
 namespace fletch {
 
+// As the CPU's. `fill` is NaN if there is none.
+struct Quantizer {
+  double step, inverse, limit, fill;
+  double safe;  // Every value of at most this magnitude keeps its integer.
+};
+
 using T = VALUE;
 
 constexpr u32 BITS = 8 * sizeof(T);
@@ -48,7 +54,10 @@ struct TilePlan {
     T first;           // Of quantized values.
     u32 inexact_rows;  // Of ALP: a bit for each of the 32 rows that has an exception.
   };
-  u32 exceptions;
+  union {
+    u32 exceptions;
+    u32 bytes;  // Of a piece. Its `line` is then its first byte.
+  };
   u32 line, first_patch;
   u32 misfit;  // A decimal needs more than `BITS`. With a `bool`, the plan is stored byte by byte.
 };
@@ -75,13 +84,18 @@ struct ChunkPlan {
   u64 offset;                           // Of the segment in the column.
   AlpFactors factors;
   Progress progress;
-  u32 valid, e, f, width, lines, packed_bytes, patch_width, patch_count;
-  u32 header_len, index_len;
+  u32 rows, valid, e, f, width, lines, packed_bytes, patch_width, patch_count;
   u32 started;  // LC blocks.
   Places places;
-  u8 header[64];
 };
 
+// The start of a chunk's payload. From it, the host knows the chunk without reading its segment.
+struct Front {
+  u32 header_len, index_len;
+  u8 header[56];
+};
+
+static_assert(sizeof(T) % 4 != 0 || sizeof(TilePlan) == 5 * sizeof(T) + 16, "see job.rs");
 static_assert(sizeof(TilePlan) <= 5 * sizeof(T) + 24 && sizeof(ChunkPlan) <= 256, "see job.rs");
 
 // What the host needs for the footer. A length of 0 asks for a wider stored type.
@@ -109,7 +123,7 @@ struct Encode {
   };
   Fill* fills;
   Vec<u32, 4>* parked;  // Room for the values, where packed bytes can wait for their place.
-  Summary* summaries;
+  Summary* summaries;  // Each chunk's front stands before these, the first chunk's last.
   const CrcTables* crc;
   u8* out;
   u32* status;
@@ -120,6 +134,10 @@ struct Encode {
 
   FLETCH_FN u32 chunk_rows(u32 chunk) const {
     return least<u64>(rows - u64(chunk) * CHUNK_ROWS, CHUNK_ROWS);
+  }
+
+  FLETCH_FN Front& front_of(u32 chunk) const {
+    return *(reinterpret_cast<Front*>(summaries) - 1 - chunk);
   }
 
   FLETCH_FN TilePlan* tiles_of(u32 chunk) const { return tiles + u64(chunk) * CHUNK_TILES; }

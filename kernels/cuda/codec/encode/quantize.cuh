@@ -5,12 +5,6 @@
 
 namespace fletch {
 
-// As the CPU's. `fill` is NaN if there is none.
-struct Quantizer {
-  double step, inverse, limit, fill;
-  double safe;  // Every value of at most this magnitude keeps its integer.
-};
-
 // Finds the nearest integer, and returns whether it may stand for `bits`.
 FLETCH_FN bool quantize(const Quantizer& by, T bits, T& integer) {
   const Float<T> value = bit_cast<Float<T>>(bits), fill = by.fill;

@@ -77,7 +77,8 @@ FLETCH_KERNEL(LANES, 1) encode_plan(const Quantize args) {
   const Encode& job = args.job;
   const u32 chunk = block_index(), tiles = tiles_in(job.chunk_rows(chunk));
   ChunkPlan plan = {};
-  plan.valid = job.validity ? job.chunks[chunk].valid : job.chunk_rows(chunk);
+  plan.rows = job.chunk_rows(chunk);
+  plan.valid = job.validity ? job.chunks[chunk].valid : plan.rows;
   plan.progress = settle(job, chunk, plan);
   publish(job, chunk, plan, [&](Builder& out) {
     out.put(bit_cast<u64>(args.quantizer.step));

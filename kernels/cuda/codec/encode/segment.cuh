@@ -11,7 +11,8 @@ namespace fletch {
 class Builder {
  public:
   // Starts with all that comes before the map's parameters.
-  FLETCH_FN Builder(const Encode& job, ChunkPlan& plan, u32 rows) : plan_(plan) {
+  FLETCH_FN Builder(const Encode& job, ChunkPlan& plan, Front& front) : plan_(plan), front_(front) {
+    const u32 rows = plan.rows;
     const u8 validity = plan.valid == rows ? ALL_ROWS : plan.valid == 0 ? NO_ROWS : BITMAP;
     put(validity);
     if (validity == BITMAP) at.bitmap = bulk((rows + 7) / 8);
@@ -22,7 +23,7 @@ class Builder {
   template <class U>
   FLETCH_FN void put(U value) {
 #pragma unroll
-    for (u32 k = 0; k < sizeof(U); k++) plan_.header[header_len_++] = u8(value >> 8 * k);
+    for (u32 k = 0; k < sizeof(U); k++) front_.header[header_len_++] = u8(value >> 8 * k);
   }
 
   FLETCH_FN u32 index(u32 len) { return claim(index_len_, len, 16); }
@@ -39,8 +40,8 @@ class Builder {
       bulk = round_up(index + index_len_, 128);
       len = bulk + round_up(bulk_len_, 128);
     }
-    plan_.header_len = header_len_;
-    plan_.index_len = index_len_;
+    front_.header_len = header_len_;
+    front_.index_len = index_len_;
     plan_.places = {head,
                     index + at.line_starts,
                     index + at.references,
@@ -64,6 +65,7 @@ class Builder {
   }
 
   ChunkPlan& plan_;
+  Front& front_;
   u32 header_len_ = 0, index_len_ = 0, bulk_len_ = 0;
 };
 
@@ -75,7 +77,8 @@ FLETCH_FN bool begin_plan(const Encode& job, u32 chunk, ChunkPlan& plan) {
   }
   if (chunk == 0 && lane() == 0) *job.status = NO_FAULT;
   plan.progress = GUESSED;
-  plan.valid = job.validity ? plan_fills(job, chunk) : job.chunk_rows(chunk);
+  plan.rows = job.chunk_rows(chunk);
+  plan.valid = job.validity ? plan_fills(job, chunk) : plan.rows;
   return true;
 }
 
@@ -86,14 +89,13 @@ FLETCH_FN void publish(const Encode& job, u32 chunk, const ChunkPlan& plan, F de
   if (lane() != 0) return;
   ChunkPlan& stored = job.chunks[chunk];
   stored = plan;
-  const u32 rows = job.chunk_rows(chunk);
   u32 len = 0;
   if (plan.progress == PLANNED) {
-    Builder out(job, stored, rows);
+    Builder out(job, stored, job.front_of(chunk));
     describe(out);
     len = out.finish();
   }
-  job.summaries[chunk] = {len, rows - plan.valid};
+  job.summaries[chunk] = {len, plan.rows - plan.valid};
 }
 
 // Places a segment, zeroes all but its packed area, and writes its header and validity. A whole
@@ -116,7 +118,8 @@ FLETCH_FN u8* frame_segment(const Encode& job, u32 chunk) {
 
   u8* const segment = job.out + offset;
   const Places at = plan.places;
-  const u32 len = job.summaries[chunk].len, rows = job.chunk_rows(chunk);
+  const u32 len = job.summaries[chunk].len, rows = plan.rows;
+  const Front& front = job.front_of(chunk);
   Vec<u32, 4>* const units = reinterpret_cast<Vec<u32, 4>*>(segment);
   for (u32 k = self; k < at.packed / 16; k += THREADS) units[k] = {};
   for (u32 k = (at.packed + plan.packed_bytes) / 16 + self; k < len / 16; k += THREADS)
@@ -126,12 +129,15 @@ FLETCH_FN u8* frame_segment(const Encode& job, u32 chunk) {
   u32* const words = reinterpret_cast<u32*>(segment);
   const u32 pages = (len + 4095) / 4096;
   for (u32 page = self; page < pages; page += THREADS) {
-    const u32 covered = least(len / 4 - page * PAGE_WORDS, PAGE_WORDS) - (page == 0 ? pages : 0);
+    // The checksums do not cover themselves, and may fill several pages.
+    const u32 start = greatest(page * PAGE_WORDS, pages);
+    const u32 end = least(len / 4, (page + 1) * PAGE_WORDS);
+    const u32 covered = end - least(start, end);
     words[page] = load(job.crc->blanks + covered);
   }
   if (self < 3)
-    words[at.head / 4 + self] = self == 0 ? rows : self == 1 ? plan.header_len : plan.index_len;
-  if (self < plan.header_len) segment[at.head + 12 + self] = plan.header[self];
+    words[at.head / 4 + self] = self == 0 ? rows : self == 1 ? front.header_len : front.index_len;
+  if (self < front.header_len) segment[at.head + 12 + self] = front.header[self];
   if (plan.valid == 0 || plan.valid == rows) return segment;
   const Fill* fills = job.fills + u64(chunk) * (CHUNK_ROWS / 32);
   for (u32 w = self; 32 * w < rows; w += THREADS) words[at.bitmap / 4 + w] = load(fills + w).valid;

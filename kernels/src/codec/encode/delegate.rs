@@ -7,16 +7,16 @@ use arrow_array::{Array, ArrayRef};
 use fletch_codec::Encoding;
 use fletch_codec::layout::{Delegate, Quantizer, ROW_GROUP_ROWS, suggest_scheme};
 
-use super::Planned;
+use super::{Planned, Recipe, Scheme};
 use crate::device::lock;
 use crate::{Error, Gpu, Result};
 
 impl Gpu {
     /// For [`WriteOptions::with_delegate`](fletch_codec::WriteOptions::with_delegate).
     ///
-    /// The GPU encodes the chunks that a [`Scheme`](crate::Scheme) fits: in the column's forced
-    /// encoding, or else in the scheme that suits a sample best. Under an error bound that is always
-    /// `delta-aafl`. The writer encodes the others.
+    /// The GPU encodes the chunks that a [`Scheme`] fits: in the column's forced encoding, or else in
+    /// the scheme that suits a sample best, as long as that is within 2% of the writer's own choice.
+    /// The writer encodes the others.
     pub fn delegate(&self) -> Arc<dyn Delegate> {
         Arc::new(Encoder { gpu: self.clone(), idle: Mutex::default() })
     }
@@ -40,7 +40,9 @@ impl Encoder {
         let array = arrow_select::concat::concat(&pieces).map_err(Error::invalid)?;
         let idle = lock(&self.idle).pop();
         let gpu = idle.map_or_else(|| self.gpu.fork(), Ok)?;
-        let planned = Planned::new(&gpu, &gpu.upload(&array)?, encoding.into(), quantizer)?;
+        let recipe = Recipe { quantizer, ..Scheme::from(encoding).into() };
+        let planned = Planned::new(&gpu, &gpu.upload(&array)?, &recipe)?;
+        let planned = planned.expect("a scheme fits any chunk");
         let out = gpu.alloc(planned.room)?;
         planned.write(&out)?;
         let segment = gpu.download_bytes(&out)?;
@@ -63,7 +65,7 @@ impl Delegate for Encoder {
             }
             (None | Some(Encoding::DeltaAafl), Some(_)) => Some(Encoding::DeltaAafl),
             (Some(_), Some(_)) => None,
-            (forced, None) => forced.or_else(|| suggest_scheme(pieces)),
+            (forced, None) => forced.or_else(|| Some(suggest_scheme(pieces)?.0)),
         };
         match encoding.map(|encoding| self.segment(pieces, encoding, quantizer)).transpose() {
             Err(Error::Unsupported(_)) => Ok(None),

@@ -1,16 +1,17 @@
 //! One run of the encoder's kernels, for one stored type.
 
 use arrow_schema::DataType;
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, pod_read_unaligned};
 use fletch_codec::Encoding;
-use fletch_codec::layout::{ChunkSummary, Quantizer, ROW_GROUP_ROWS};
+use fletch_codec::layout::{ChunkSummary, Node, ROW_GROUP_ROWS, parse_header};
 use fletch_codec::lc::BLOCK;
 
+use super::pieces::{PIECE_BYTES, Pieces, PiecesArguments};
 use super::quantize::DeviceQuantizer;
-use super::{Scheme, Width};
+use super::{Recipe, Width};
 use crate::codec::descriptor::Map;
 use crate::device::kernel::{
-    ENCODE_WARPS, FRAME_WARPS, LC_WARPS, RECOUNT_BLOCKS, SEAL_BLOCKS, TILE,
+    ENCODE_WARPS, FRAME_WARPS, LC_WARPS, PIECE_SEAL_BLOCKS, RECOUNT_BLOCKS, SEAL_BLOCKS, TILE,
 };
 use crate::device::memory::Arena;
 use crate::device::module::{Method, Module, Word};
@@ -54,6 +55,17 @@ struct Encode {
     is_retry: u32,
     /// Makes it a `Quantize` of `cuda/codec/encode/quantized.cu`. Other kernels do not get this part.
     quantizer: DeviceQuantizer,
+    /// The same for the `Pieces` of `cuda/codec/encode/pieces.cuh`.
+    pieces: PiecesArguments,
+}
+
+/// `Front` of `cuda/codec/encode/job.cuh`.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Front {
+    header_len: u32,
+    index_len: u32,
+    header: [[u8; 8]; 7],
 }
 
 /// The address of an array's validity, or 0, and the bit of its first row. Kernels read whole words.
@@ -68,8 +80,12 @@ pub(super) struct Job<'a> {
     method: Method,
     arguments: Encode,
     chunks: usize,
+    chunk_rows: usize,
     patches: bool,
-    /// Shared with the job that retries this one's misfits.
+    pieces: Option<Pieces>,
+    tile_plans: DeviceBuffer,
+    /// Each chunk's front, from the last to the first, and then its summary. They are shared with the job
+    /// that retries this one's misfits.
     pub(super) summaries: DeviceBuffer,
     /// A given or guessed width can fail. The word lies in the scratch memory, and keeps that alive.
     pub(super) status: Status,
@@ -81,12 +97,16 @@ impl<'a> Job<'a> {
     pub(super) fn new(
         gpu: &'a Gpu,
         array: &DeviceArray,
-        (scheme, quantizer): (Scheme, Option<Quantizer>),
+        recipe: &Recipe,
         word: Word,
         narrower: Option<&Self>,
     ) -> Result<Self> {
         let data_type = array.data_type();
+        let Recipe { scheme, quantizer, ref pieces, .. } = *recipe;
         let (method, map) = match scheme.encoding {
+            _ if let Some(pieces) = pieces => {
+                (pieces.method, if quantizer.is_some() { Map::Quantized } else { Map::None })
+            }
             _ if quantizer.is_some() => (Method::Quantized, Map::Quantized),
             Encoding::Lc(pipeline) => (Method::Lc(pipeline), Map::None),
             Encoding::Alp => (Method::Alp, Map::Alp),
@@ -95,8 +115,11 @@ impl<'a> Job<'a> {
         };
         let options =
             scheme.encoding.options().or(Encoding::Afor.options()).expect("afor is a scheme");
-        let chunks = array.len().div_ceil(ROW_GROUP_ROWS);
-        let tiles = chunks * CHUNK_TILES;
+        let pieces_arguments = pieces.as_ref().map(|pieces| pieces.arguments);
+        let chunk_rows =
+            pieces_arguments.map_or(ROW_GROUP_ROWS, |pieces| pieces.chunk_rows as usize);
+        let chunks = array.len().div_ceil(chunk_rows);
+        let tiles = pieces.as_ref().map_or(chunks * CHUNK_TILES, Pieces::len);
 
         let mut arena = Arena::default();
         let plans = arena.reserve(chunks * CHUNK_PLAN_SIZE);
@@ -107,16 +130,22 @@ impl<'a> Job<'a> {
             _ => 0,
         });
         let fills = arena.reserve(if array.validity().is_some() { tiles * 32 * 8 } else { 0 });
-        let parks = matches!(method, Method::Quantized | Method::Lc(_));
-        let parked =
-            arena.reserve(if parks { array.len().next_multiple_of(TILE) * word.stored } else { 0 });
-        let summaries = arena.reserve(chunks * 8);
+        let parked = arena.reserve(match method {
+            Method::Scheme | Method::Alp => 0,
+            Method::Quantized | Method::Lc(_) => array.len().next_multiple_of(TILE) * word.stored,
+            Method::Bricks | Method::Tiers => tiles * PIECE_BYTES,
+        });
+        let summaries = arena.reserve(chunks * (size_of::<Front>() + 8));
         let status = arena.reserve(4);
         let scratch = gpu.alloc(arena.len)?;
         let summaries =
             narrower.map_or_else(|| scratch.slice(summaries), |job| job.summaries.clone());
 
         let status = Status { word: scratch.slice(status), origin: "".into() };
+        // The first chunk's kernel clears it, if there is one.
+        if chunks == 0 {
+            gpu.zero(&status.word)?;
+        }
 
         let (validity, validity_offset) = validity_words(gpu, array)?;
         let arguments = Encode {
@@ -132,7 +161,8 @@ impl<'a> Job<'a> {
             quantizer: quantizer
                 .map(|by| DeviceQuantizer::new(by, word.stored))
                 .unwrap_or_default(),
-            summaries: summaries.address(),
+            pieces: pieces_arguments.unwrap_or_default(),
+            summaries: summaries.address() + (chunks * size_of::<Front>()) as u64,
             status: status.word.address(),
             crc: gpu.crc.address_on(gpu)?,
             options: (options.form() & 127).into(),
@@ -148,9 +178,20 @@ impl<'a> Job<'a> {
             is_retry: narrower.is_some().into(),
             ..Encode::default()
         };
-        let patches = options.patches;
-        let _array = array.clone();
-        Ok(Self { gpu, word, method, arguments, chunks, patches, summaries, status, _array })
+        Ok(Self {
+            gpu,
+            word,
+            method,
+            arguments,
+            chunks,
+            chunk_rows,
+            patches: options.patches,
+            pieces: pieces.clone(),
+            tile_plans: scratch.slice(tile_plans),
+            summaries,
+            status,
+            _array: array.clone(),
+        })
     }
 
     /// Launches each kernel with so many blocks for a chunk, of so many warps.
@@ -167,6 +208,33 @@ impl<'a> Job<'a> {
         })
     }
 
+    /// Launches a warp for each piece.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    unsafe fn launch_by_piece(&self, name: &'static str, out: u64) -> Result<()> {
+        let kernel = (Module::Encode(self.word, self.method), name);
+        let blocks = self.pieces.as_ref().map_or(0, Pieces::len).div_ceil(FRAME_WARPS);
+        // SAFETY: the array and the scratch memory are sized for these pieces.
+        unsafe { self.gpu.launch(kernel, (blocks, FRAME_WARPS), Encode { out, ..self.arguments }) }
+    }
+
+    /// Encodes a sample of pieces, and waits for their mean size.
+    pub(super) fn mean_piece_bytes(&self) -> Result<f64> {
+        // SAFETY: it does not touch the output.
+        unsafe { self.launch_by_piece("encode_pieces", 0) }?;
+        // In a `TilePlan`, that follows five values, and three more `u32` follow it.
+        let at = 5 * self.word.stored;
+        let count = self.pieces.as_ref().map_or(0, Pieces::len);
+        let plans = self.gpu.download_bytes(&self.tile_plans)?;
+        let sizes = plans
+            .chunks(at + 16)
+            .take(count)
+            .map(|plan| pod_read_unaligned::<u32>(&plan[at..at + 4]));
+        Ok(sizes.map(f64::from).sum::<f64>() / count as f64)
+    }
+
     /// Queues the kernels that plan every chunk.
     pub(super) fn plan(&self) -> Result<()> {
         let prepare = ("encode_prepare", 1, 1);
@@ -174,6 +242,11 @@ impl<'a> Job<'a> {
         let analyse = ("encode_analyse", BY_TILE, ENCODE_WARPS);
         let quantize = ("encode_quantize", BY_TILE, ENCODE_WARPS);
         let kernels: &[_] = match self.method {
+            Method::Bricks | Method::Tiers => {
+                // SAFETY: it does not touch the output.
+                unsafe { self.launch_by_piece("encode_pieces", 0) }?;
+                &[plan]
+            }
             Method::Quantized if self.arguments.validity == 0 => &[quantize, plan],
             Method::Quantized => &[prepare, quantize, plan],
             Method::Lc(_) => {
@@ -191,14 +264,31 @@ impl<'a> Job<'a> {
     /// Waits on `gpu`'s stream for the plans. A chunk that does not fit the word has 0 bytes.
     pub(super) fn measure(&self, gpu: &Gpu) -> Result<Vec<ChunkSummary>> {
         let mut summaries = vec![[0u32; 2]; self.chunks];
-        gpu.read(&self.summaries, bytemuck::cast_slice_mut(&mut summaries))?;
-        let starts = (0..self.arguments.rows).step_by(ROW_GROUP_ROWS);
+        let after_fronts = self.chunks * size_of::<Front>()..self.summaries.len();
+        gpu.read(&self.summaries.slice(after_fronts), bytemuck::cast_slice_mut(&mut summaries))?;
+        let starts = (0..self.arguments.rows).step_by(self.chunk_rows);
         let rows =
-            starts.map(|start| (self.arguments.rows - start).min(ROW_GROUP_ROWS as u64) as u32);
+            starts.map(|start| (self.arguments.rows - start).min(self.chunk_rows as u64) as u32);
         Ok(rows
             .zip(summaries)
             .map(|(rows, [bytes, nulls])| ChunkSummary { rows, nulls, bytes })
             .collect())
+    }
+
+    /// The view of each of the chunks, which must have been planned before what is on `gpu`'s stream.
+    pub(super) fn parse_headers(
+        &self,
+        gpu: &Gpu,
+        data_type: &DataType,
+        chunks: &[ChunkSummary],
+    ) -> Result<Vec<Node>> {
+        let mut fronts = vec![Front::zeroed(); self.chunks];
+        gpu.read(&self.summaries, bytemuck::cast_slice_mut(&mut fronts))?;
+        let parse = |(&chunk, front): (_, &Front)| {
+            let header = &front.header.as_flattened()[..front.header_len as usize];
+            Ok(parse_header(data_type, chunk, header, front.index_len as usize)?)
+        };
+        chunks.iter().zip(fronts.iter().rev()).map(parse).collect()
     }
 
     /// Writes this job's chunks, each at its place among all.
@@ -208,7 +298,16 @@ impl<'a> Job<'a> {
     /// Every chunk must have been planned. `out` must hold them all, and be 16-byte aligned.
     pub(super) unsafe fn write(&self, out: &DeviceBuffer) -> Result<()> {
         let frame = ("encode_frame", 1, FRAME_WARPS);
+        let out = out.address_to_write(self.gpu)?;
         let kernels: &[_] = match self.method {
+            Method::Bricks | Method::Tiers => {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    self.launch(&[frame], out)
+                        .and_then(|()| self.launch_by_piece("encode_move", out))
+                }?;
+                &[("encode_seal", PIECE_SEAL_BLOCKS, FRAME_WARPS)]
+            }
             Method::Quantized | Method::Lc(_) => {
                 &[frame, ("encode_seal", SEAL_BLOCKS, FRAME_WARPS)]
             }
@@ -217,6 +316,6 @@ impl<'a> Job<'a> {
             }
         };
         // SAFETY: the caller's promise.
-        unsafe { self.launch(kernels, out.address_to_write(self.gpu)?) }
+        unsafe { self.launch(kernels, out) }
     }
 }

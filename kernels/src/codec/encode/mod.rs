@@ -3,9 +3,12 @@
 //! Each `cuda/codec/encode/*.cu` has the order of its kernels. The host waits for the chunks' lengths,
 //! and then writes the footer while the device packs.
 
+mod compress;
 mod crc;
 mod delegate;
 mod job;
+mod ladder;
+mod pieces;
 mod quantize;
 mod range;
 mod scheme;
@@ -16,6 +19,7 @@ use fletch_codec::layout::{ChunkSummary, Quantizer, ROW_GROUP_ROWS, column_endin
 
 pub(crate) use crc::CrcTables;
 use job::Job;
+use pieces::Pieces;
 pub use scheme::Scheme;
 use scheme::Width;
 
@@ -29,7 +33,9 @@ fn unnamed(data_type: &DataType) -> Field {
 
 /// More than the footer of a column of so many rows can take.
 fn max_ending_size(field: &Field, rows: usize) -> Result<usize> {
-    Ok(column_ending(field, &[], Some(0.0))?.len() + 32 * rows.div_ceil(ROW_GROUP_ROWS) + 256)
+    Ok(column_ending(field, &[], Some(0.0), Some("bricks"))?.len()
+        + 32 * rows.div_ceil(ROW_GROUP_ROWS)
+        + 256)
 }
 
 /// More than the segments of `rows` rows take, if a tile takes at most `tile_bytes`.
@@ -50,6 +56,56 @@ pub fn max_encoded_bytes(data_type: &DataType, rows: usize) -> Result<usize> {
     Ok(file_header().len() + segments + max_ending_size(&unnamed(data_type), rows)?)
 }
 
+/// The field, which allows nulls if the array has a validity.
+fn fit_field(field: &Field, array: &DeviceArray) -> Result<Field> {
+    if field.data_type() != array.data_type() {
+        let field = field.data_type();
+        let array = array.data_type();
+        return Err(Error::invalid(format!("a field of {field} does not fit {array}")));
+    }
+    Ok(field.clone().with_nullable(field.is_nullable() || array.validity().is_some()))
+}
+
+/// One way to encode an array.
+#[derive(Debug, Clone)]
+struct Recipe {
+    scheme: Scheme,
+    /// The absolute error bound, if there is any.
+    bound: Option<f64>,
+    /// Unless the bound is too small to have one.
+    quantizer: Option<Quantizer>,
+    /// These replace the scheme's stream.
+    pieces: Option<Pieces>,
+}
+
+impl From<Scheme> for Recipe {
+    fn from(scheme: Scheme) -> Self {
+        Self { scheme, bound: None, quantizer: None, pieces: None }
+    }
+}
+
+impl Recipe {
+    /// Under `fl` and `afl`, a chunk's width is nearly always that of a few of its tiles. Packing at
+    /// that width takes one pass in place of two, or three if the guess was wrong.
+    fn with_guess(self) -> impl Iterator<Item = Self> {
+        let options = self.scheme.encoding.options();
+        let is_bare = options.is_some_and(|options| options.reference.is_none() && !options.delta);
+        let guess = (is_bare && self.scheme.width == Width::Analysed)
+            .then(|| Scheme { width: Width::Guessed, ..self.scheme }.into());
+        guess.into_iter().chain([self])
+    }
+}
+
+/// A column whose last kernels have been queued.
+struct Written<'a> {
+    bytes: &'a DeviceBuffer,
+    first_segment: u64,
+    chunks: &'a [ChunkSummary],
+    job: &'a Job<'a>,
+    /// It has waited for the plans, and not for those kernels.
+    side: &'a Gpu,
+}
+
 /// An array whose chunks are being planned.
 struct Planned<'a> {
     jobs: Vec<Job<'a>>,
@@ -64,31 +120,31 @@ fn total_size(chunks: &[ChunkSummary]) -> usize {
 }
 
 impl<'a> Planned<'a> {
-    /// Waits for the plans, unless the scheme's width bounds their size.
-    fn new(
-        gpu: &'a Gpu,
-        array: &DeviceArray,
-        scheme: Scheme,
-        quantizer: Option<Quantizer>,
-    ) -> Result<Self> {
+    /// Waits for the plans, unless the scheme's width bounds their size. `None` if the recipe's pieces
+    /// cannot hold the values.
+    fn new(gpu: &'a Gpu, array: &DeviceArray, recipe: &Recipe) -> Result<Option<Self>> {
+        let scheme = recipe.scheme;
         let word = scheme.word(array.data_type())?;
         // Rows that were decoded from damaged bytes must not get good checksums.
         array.status.as_ref().map(|status| status.check(gpu)).transpose()?;
-        let mut jobs = vec![Job::new(gpu, array, (scheme, quantizer), word, None)?];
+        let mut jobs = vec![Job::new(gpu, array, recipe, word, None)?];
         jobs[0].plan()?;
         if let Width::Given(width) = scheme.width {
             let row_bits = width as usize + usize::from(array.validity().is_some());
-            return Ok(Self {
+            return Ok(Some(Self {
                 jobs,
                 chunks: None,
                 room: max_segments_size(array.len(), row_bits * TILE / 8),
-            });
+            }));
         }
         let mut chunks = jobs[0].measure(gpu)?;
         let misfits = |chunks: &[ChunkSummary]| chunks.iter().any(|chunk| chunk.bytes == 0);
+        if misfits(&chunks) && recipe.pieces.is_some() {
+            return Ok(None);
+        }
         if misfits(&chunks) {
             let wider = Word { stored: 16, widen: word.widen / 2 };
-            jobs.push(Job::new(gpu, array, (scheme, quantizer), wider, Some(&jobs[0]))?);
+            jobs.push(Job::new(gpu, array, recipe, wider, Some(&jobs[0]))?);
             jobs[1].plan()?;
             chunks = jobs[1].measure(gpu)?;
         }
@@ -97,7 +153,7 @@ impl<'a> Planned<'a> {
                 "the GPU cannot encode decimals of more than 128 bits".into(),
             ));
         }
-        Ok(Self { jobs, room: total_size(&chunks), chunks: Some(chunks) })
+        Ok(Some(Self { jobs, room: total_size(&chunks), chunks: Some(chunks) }))
     }
 
     /// Writes the segments end to end.
@@ -125,14 +181,7 @@ impl Gpu {
         array: &DeviceArray,
         scheme: impl Into<Scheme>,
     ) -> Result<DeviceBuffer> {
-        if field.data_type() != array.data_type() {
-            let field = field.data_type();
-            let array = array.data_type();
-            return Err(Error::invalid(format!("a field of {field} does not fit {array}")));
-        }
-        let nullable = field.is_nullable() || array.validity().is_some();
-        let field = field.clone().with_nullable(nullable);
-        self.encode_column(&field, array, scheme.into(), |size| self.alloc(size))
+        self.encode_column(&fit_field(field, array)?, array, scheme.into(), |size| self.alloc(size))
     }
 
     /// Like [`encode`](Self::encode), into the start of `out`, and returns that part of it. `out` must start at a
@@ -147,8 +196,6 @@ impl Gpu {
         self.encode_column(&unnamed(array.data_type()), array, scheme.into(), |_| Ok(out.clone()))
     }
 
-    /// Under `fl` and `afl`, a chunk's width is nearly always that of a few of its tiles. Packing at
-    /// that width takes one pass in place of two, or three if the guess was wrong.
     fn encode_column(
         &self,
         field: &Field,
@@ -156,45 +203,44 @@ impl Gpu {
         scheme: Scheme,
         buffer: impl Fn(usize) -> Result<DeviceBuffer>,
     ) -> Result<DeviceBuffer> {
-        let is_bare = scheme
-            .encoding
-            .options()
-            .is_some_and(|options| options.reference.is_none() && !options.delta);
-        if is_bare
-            && scheme.width == Width::Analysed
-            && let Some(column) =
-                self.attempt(field, array, Scheme { width: Width::Guessed, ..scheme }, &buffer)?
-        {
-            return Ok(column);
-        }
-        Ok(self.attempt(field, array, scheme, &buffer)?.expect("only a guess can miss"))
+        let recipe = self.settle_bound(array, scheme)?;
+        self.write_first(field, array, vec![recipe], buffer, |written| Ok(written.bytes.clone()))
     }
 
-    /// The absolute error bound, if the scheme has any, and its quantizer, unless it is too small.
-    fn settle_bound(
-        &self,
-        array: &DeviceArray,
-        scheme: Scheme,
-    ) -> Result<Option<(f64, Option<Quantizer>)>> {
-        let Some(bound) = scheme.bound else { return Ok(None) };
+    /// The scheme, with what follows from its error bound.
+    fn settle_bound(&self, array: &DeviceArray, scheme: Scheme) -> Result<Recipe> {
+        let Some(bound) = scheme.bound else { return Ok(scheme.into()) };
         let word = scheme.word(array.data_type())?;
-        let in_force = bound.for_range(match bound.is_relative() {
-            true => range::range(self, array, word, bound.fill())?,
-            false => 0.0..=0.0,
-        });
-        Ok(Some((in_force, Quantizer::new(in_force, bound.fill(), word.stored))))
+        let in_force = range::bound_in_force(self, array, bound, None)?;
+        let quantizer = Quantizer::new(in_force, bound.fill(), word.stored);
+        Ok(Recipe { bound: Some(in_force), quantizer, ..scheme.into() })
     }
 
-    /// `None` if a guessed width was too small.
-    fn attempt(
+    /// Writes by the first of the recipes that can hold the values, which the last must, to what `buffer`
+    /// gives for a size. `finish` runs on the host while the device packs.
+    fn write_first<T>(
         &self,
         field: &Field,
         array: &DeviceArray,
-        scheme: Scheme,
+        recipes: Vec<Recipe>,
         buffer: impl Fn(usize) -> Result<DeviceBuffer>,
-    ) -> Result<Option<DeviceBuffer>> {
-        let (bound, quantizer) = self.settle_bound(array, scheme)?.unzip();
-        let planned = Planned::new(self, array, scheme, quantizer.flatten())?;
+        finish: impl Fn(&Written) -> Result<T>,
+    ) -> Result<T> {
+        let mut recipes = recipes.into_iter().flat_map(Recipe::with_guess);
+        let attempt = |recipe| self.attempt(field, array, &recipe, &buffer, &finish).transpose();
+        recipes.find_map(attempt).expect("the last recipe holds any values")
+    }
+
+    /// `None` if a guessed width was too small, or pieces could not hold the values.
+    fn attempt<T>(
+        &self,
+        field: &Field,
+        array: &DeviceArray,
+        recipe: &Recipe,
+        buffer: impl Fn(usize) -> Result<DeviceBuffer>,
+        finish: impl Fn(&Written) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(planned) = Planned::new(self, array, recipe)? else { return Ok(None) };
         let header = file_header();
         let out = buffer(header.len() + planned.room + max_ending_size(field, array.len())?)?;
         out.check_fits(header.len() + planned.room, 1)?;
@@ -203,13 +249,16 @@ impl Gpu {
         // From here on the side stream does not wait for the kernels, so its copies cost no time.
         let side = self.side()?;
         let job = &planned.jobs[0];
-        if planned.chunks.is_none() {
-            job.summaries.address_on(&side)?;
-        }
+        job.summaries.address_on(&side)?;
         planned.write(&out.slice(header.len()..out.len()))?;
         let chunks = planned.chunks.clone().map_or_else(|| job.measure(&side), Ok)?;
         let end = header.len() + total_size(&chunks);
-        let ending = column_ending(field, &chunks, bound)?;
+        let ending = column_ending(
+            field,
+            &chunks,
+            recipe.bound,
+            recipe.pieces.as_ref().map(Pieces::feature),
+        )?;
         out.check_fits(end + ending.len(), 1)?;
         // SAFETY: the kernels write only what lies between these two, and their stream waits below.
         let written = unsafe {
@@ -218,8 +267,10 @@ impl Gpu {
         };
         self.stream.join(&side.stream)?;
         written?;
-        let column = out.slice(0..end + ending.len());
-        match scheme.width {
+        let bytes = &out.slice(0..end + ending.len());
+        let first_segment = bytes.address() + header.len() as u64;
+        let column = finish(&Written { bytes, first_segment, chunks: &chunks, job, side: &side })?;
+        match recipe.scheme.width {
             Width::Analysed => Ok(Some(column)),
             Width::Guessed => Ok((job.status.read(self)? == 0).then_some(column)),
             Width::Given(_) => job.status.check(self).map(|()| Some(column)),

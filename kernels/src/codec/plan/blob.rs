@@ -49,6 +49,8 @@ impl Blob {
         chunks: impl IntoIterator<Item = D>,
     ) -> Chunks {
         let offset = self.add(&[]) as usize;
+        let chunks = chunks.into_iter();
+        self.bytes.reserve(chunks.size_hint().0 * size_of::<D>());
         let mut lens = Vec::new();
         for chunk in chunks {
             self.pointers.extend(chunk.table_fields().iter().map(|field| self.bytes.len() + field));

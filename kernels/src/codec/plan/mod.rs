@@ -5,6 +5,7 @@
 
 mod blob;
 mod blocks;
+mod bricks;
 mod head;
 mod strings;
 mod tables;
@@ -17,6 +18,7 @@ use fletch_codec::layout::{self, MaskForm, Node};
 
 pub(crate) use blob::{Blob, Chunks};
 pub(crate) use blocks::{Blocks, LcStream, is_bare_lc};
+pub(crate) use bricks::Bricks;
 pub(crate) use strings::{Lengths, RowLayout, Strings, ViewBuffer};
 pub(crate) use values::Limb;
 

@@ -5,9 +5,9 @@ use arrow_schema::DataType;
 use fletch_codec::layout::{self, MaskForm, merge_dictionaries};
 
 use super::tables::{Prepared, add_words};
-use super::{Blocks, Body, Chunks, LcStream, Part, Planner, body, is_bare_lc, too_many};
+use super::{Blocks, Body, Bricks, Chunks, LcStream, Part, Planner, body, is_bare_lc, too_many};
 use crate::Result;
-use crate::codec::descriptor::{DELTA, Map, TIERED, ValuesChunk};
+use crate::codec::descriptor::{BricksChunk, DELTA, Map, Rows, TIERED, ValuesChunk};
 use crate::device::module::{Features, Word};
 
 /// The same word of every value. Most types have one.
@@ -22,6 +22,24 @@ pub(crate) struct Limb {
     pub(crate) flat: bool,
     /// The chunks whose LC blocks decode straight into the output. `chunks` lacks those.
     pub(crate) blocks: Option<Blocks>,
+    /// The same for those in bricks.
+    pub(crate) bricks: Option<Bricks>,
+}
+
+impl Limb {
+    /// The rows of each chunk, if any cannot be read a tile at a time.
+    pub(crate) fn rows_unless_in_tiles(&self) -> Option<&[Rows]> {
+        let of_blocks = self.blocks.as_ref().map(|blocks| &blocks.rows[..]);
+        of_blocks.or(self.bricks.as_ref().map(|bricks| &bricks.rows[..]))
+    }
+}
+
+/// A limb's chunks, by the kernel that decodes them. The first two lists have an entry for every chunk.
+struct Sorted {
+    offset: usize,
+    in_tiles: Vec<ValuesChunk>,
+    in_blocks: Vec<(Rows, Option<LcStream>)>,
+    in_bricks: Vec<(usize, BricksChunk)>,
 }
 
 impl Planner<'_> {
@@ -29,7 +47,7 @@ impl Planner<'_> {
     pub(super) fn limb(&mut self, offset: usize, chunks: Vec<ValuesChunk>) -> Limb {
         let mut launches: Vec<(Word, Features)> = Vec::new();
         for chunk in chunks.iter().filter(|chunk| chunk.stored != 0) {
-            let word = Word { stored: chunk.stored.into(), widen: chunk.widen.into() };
+            let word = chunk.word();
             let needs = match (chunk.ints.spread, chunk.map, chunk.ints.stream.options & TIERED) {
                 (0, 0, 0) => Features::Streams,
                 (0, _, 0) => Features::Maps,
@@ -45,12 +63,19 @@ impl Planner<'_> {
         let is_flat =
             |chunk: &ValuesChunk| chunk.stored != 0 && chunk.ints.stream.options & DELTA == 0;
         let flat = matches!(launches[..], [(_, Features::Streams)]) && chunks.iter().all(is_flat);
-        Limb { chunks: self.blob.add_chunks(chunks), offset, launches, flat, blocks: None }
+        Limb {
+            chunks: self.blob.add_chunks(chunks),
+            offset,
+            launches,
+            flat,
+            blocks: None,
+            bricks: None,
+        }
     }
 
     pub(super) fn limbs(&mut self, width: usize, parts: &[Part]) -> Result<Vec<Limb>> {
         let mut tables = Prepared::new();
-        let mut limbs: Vec<(usize, Vec<ValuesChunk>, Vec<_>)> = Vec::new();
+        let mut limbs: Vec<Sorted> = Vec::new();
         for (index, part) in parts.iter().enumerate() {
             let stored = body!(part, layout::Body::Fixed(limbs) => limbs);
             let mut offset = 0;
@@ -62,24 +87,36 @@ impl Planner<'_> {
                             (part.rows, None),
                         )
                     };
-                    let (chunks, blocks) = parts.iter().map(absent).unzip();
-                    limbs.push((offset, chunks, blocks));
+                    let (in_tiles, in_blocks) = parts.iter().map(absent).unzip();
+                    limbs.push(Sorted { offset, in_tiles, in_blocks, in_bricks: Vec::new() });
                 }
-                let (_, chunks, blocks) = &mut limbs[limb];
+                let sorted = &mut limbs[limb];
                 let widen = if stored.len() == 1 { width / values.size } else { 1 };
                 if is_bare_lc(values) {
                     let word = (values.size, widen);
-                    blocks[index].1 = LcStream::new(part.segment, &values.ints.stream, word);
+                    sorted.in_blocks[index].1 =
+                        LcStream::new(part.segment, &values.ints.stream, word);
                 } else {
                     let chunk = self.values(part, values, &mut tables)?;
-                    chunks[index] = ValuesChunk { widen: widen as u16, ..chunk };
+                    let chunk = ValuesChunk { widen: widen as u16, ..chunk };
+                    match values.ints.bricks().map(|bricks| bricks.grid.into()) {
+                        Some(grid) => {
+                            sorted.in_bricks.push((index, BricksChunk { values: chunk, grid }))
+                        }
+                        None => sorted.in_tiles[index] = chunk,
+                    }
                 }
                 offset += values.size;
             }
         }
-        let limbs = limbs.into_iter().map(|(offset, chunks, blocks)| Limb {
-            blocks: Blocks::new(&mut self.blob, &blocks),
-            ..self.limb(offset, chunks)
+        let limbs = limbs.into_iter().map(|sorted| Limb {
+            blocks: Blocks::new(&mut self.blob, &sorted.in_blocks),
+            bricks: Bricks::new(
+                &mut self.blob,
+                parts.iter().map(|part| part.rows),
+                &sorted.in_bricks,
+            ),
+            ..self.limb(sorted.offset, sorted.in_tiles)
         });
         Ok(limbs.collect())
     }

@@ -1,11 +1,22 @@
 //! Copies to, from and between devices.
 
-use cudarc::driver::result;
+use cudarc::driver::{result, sys};
 
 use crate::{DeviceBuffer, Gpu, Result};
 
+/// Whether CUDA knows nothing of this memory: it is neither pinned nor managed.
+fn is_pageable(bytes: &[u8]) -> Result<bool> {
+    let mut attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    let mut kind = 0u32;
+    let mut answer = (&raw mut kind).cast();
+    // SAFETY: this attribute is a `u32`. For an unknown address, this call gives 0 and no error.
+    unsafe { sys::cuPointerGetAttributes(1, &mut attribute, &mut answer, bytes.as_ptr() as u64) }
+        .result()?;
+    Ok(kind == 0)
+}
+
 impl Gpu {
-    /// Copies bytes to the device.
+    /// Copies bytes to the device. If they are pinned, this waits for the stream.
     pub fn upload_bytes(&self, bytes: &[u8]) -> Result<DeviceBuffer> {
         let buffer = self.alloc(bytes.len())?;
         self.write(bytes, &buffer)?;
@@ -44,10 +55,19 @@ impl Gpu {
         }?)
     }
 
-    /// `bytes` must be pageable, or else left alone until the stream has passed this point.
+    /// Copies bytes to the start of `to`. They have been read when this returns.
     pub(crate) fn write(&self, bytes: &[u8], to: &DeviceBuffer) -> Result<()> {
+        // SAFETY: the driver reads pageable memory before it returns, and any other is waited for.
+        unsafe { self.write_later(bytes, to) }?;
+        if is_pageable(bytes)? { Ok(()) } else { self.synchronize() }
+    }
+
+    /// # Safety
+    ///
+    /// `bytes` must be pageable, or else left alone until the stream has passed this point.
+    pub(crate) unsafe fn write_later(&self, bytes: &[u8], to: &DeviceBuffer) -> Result<()> {
         to.check_fits(bytes.len(), 1)?;
-        // SAFETY: the buffer is long enough. The driver has read pageable memory when it returns.
+        // SAFETY: the buffer is long enough, and the caller's promise.
         Ok(unsafe {
             result::memcpy_htod_async(to.address_to_write(self)?, bytes, self.stream.cu_stream())
         }?)
@@ -57,7 +77,8 @@ impl Gpu {
     ///
     /// # Safety
     ///
-    /// None of them may touch these bytes, and the buffer's writer must then wait for this stream.
+    /// `bytes` must be pageable. No other user may touch their place, and the buffer's writer must then
+    /// wait for this stream.
     pub(crate) unsafe fn write_beside(&self, bytes: &[u8], to: &DeviceBuffer) -> Result<()> {
         to.check_fits(bytes.len(), 1)?;
         // SAFETY: as in `write`, and the caller's promise.
