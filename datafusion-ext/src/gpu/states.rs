@@ -15,6 +15,21 @@ use crate::aggregate::state_array;
 use crate::scan::bind::Expr;
 use crate::translate::Translator;
 
+/// An argument of `aggregate` under a `FILTER`: `value`, or null.
+pub(super) fn where_true(
+    aggregate: &AggregateExec,
+    mut filter: Box<Kernel>,
+    value: Kernel,
+    kind: Kind,
+) -> Kernel {
+    // With groups, DataFusion computes the value for all rows, so one that is left out can fail too.
+    if !aggregate.group_expr().is_empty() {
+        let has_value = Kernel::Not(Kernel::IsNull(value.clone().into()).into());
+        filter = Kernel::And(filter, has_value.into()).into();
+    }
+    Kernel::If(filter, value.into(), Kernel::Null(kind).into())
+}
+
 /// One column of partial states.
 struct Output {
     data_type: DataType,
@@ -54,7 +69,7 @@ impl Aggregates {
             let filter =
                 filter.as_ref().map(|filter| translator.boxed(&unproject(filter)?)).transpose()?;
             let filtered = |value: Kernel, kind| match &filter {
-                Some(filter) => Kernel::If(filter.clone(), value.into(), Kernel::Null(kind).into()),
+                Some(filter) => where_true(aggregate, filter.clone(), value, kind),
                 None => value,
             };
             let fields = call.state_fields().map_err(|_| refusal())?;

@@ -17,6 +17,8 @@ struct Folding {
   // For `FOLD_SQUARES`, which adds up the squared distances from each group's mean.
   const double* sums;
   const u64* counts;
+  const double* least_values;
+  const double* greatest_values;
   u32* inexact;
 
   FLETCH_FN bool is_float_sum() const {
@@ -33,7 +35,9 @@ struct Folding {
       if (!(x - x == 0)) *inexact = 1;
       if (fold == FOLD_SUM) return bit_cast<u64>(x);
       if (fold == FOLD_SQUARES) {
-        const double distance = x - sums[group] / counts[group];
+        // The mean of equal values may be rounded to another.
+        const bool are_equal = least_values[group] == greatest_values[group];
+        const double distance = are_equal ? 0 : x - sums[group] / counts[group];
         return bit_cast<u64>(distance * distance);
       }
     }

@@ -10,6 +10,9 @@ constexpr u32 ROWS_PER_THREAD = 8;
 
 constexpr u64 MAX_ROWS = 2147483647;
 
+// One thread takes about a second to follow so many links. A longer chain counts as too many rows.
+constexpr u32 LONGEST_CHAIN = 1 << 21;
+
 // Lists each row once for each of its matches, in order. A row has one match if `flags` has the
 // `wanted` value for it, where a null is false. With `heads`, it has those of a chain instead.
 struct Expand {
@@ -38,8 +41,8 @@ struct Expand {
 
   FLETCH_FN u32 count(u32 match) const {
     u32 count = 0;
-    for (; match != NO_ROW; match = after(match)) count++;
-    return count;
+    for (; match != NO_ROW && count <= LONGEST_CHAIN; match = after(match)) count++;
+    return count <= LONGEST_CHAIN ? count : MAX_ROWS + 1;
   }
 };
 
@@ -54,7 +57,7 @@ FLETCH_KERNEL(ROW_THREADS, 4) count_matches(const Expand work) {
   for (u32 k = 0; k < ROWS_PER_THREAD; k++) firsts[k] = work.first(work.row(k));
   u64 total = 0;
 #pragma unroll
-  for (u32 k = 0; k < ROWS_PER_THREAD; k++) total += work.count(firsts[k]);
+  for (u32 k = 0; k < ROWS_PER_THREAD; k++) total += total <= MAX_ROWS ? work.count(firsts[k]) : 0;
   total = warp_sum(total);
   if (lane() != 0 || total == 0) return;
   fetch_add(work.totals + block_index(), total);

@@ -74,7 +74,12 @@ impl Column {
             first_row = first_row.checked_add(rows).ok_or_else(too_many)?;
         }
         let no_host = || unreachable!("a kernel reads the type");
-        let device = DeviceColumn::new(gpu, (file, field), bytes, &resident, no_host)?;
+        let device = DeviceColumn::new(gpu, (file, field), bytes, &resident, no_host);
+        let device = device.map_err(|error| match error {
+            // The chunks have more bytes or entries than one array of the type can.
+            Error::InvalidArgument(cause) => Error::Unsupported(cause),
+            other => other,
+        })?;
         Ok(Self { device, chunks: summaries, dictionaries })
     }
 

@@ -20,6 +20,8 @@ arguments!(Folding {
     states,
     sums,
     counts,
+    least_values,
+    greatest_values,
     inexact
 });
 
@@ -94,12 +96,13 @@ impl<'a> Run<'a> {
             Fold::Sum => (Storage::Signed, 16),
             _ => (Storage::Signed, 8),
         };
-        let means = match fold {
-            Fold::Squares => {
-                vec![self.fold(Fold::Sum, values, rows)?, self.fold(Fold::Count, values, rows)?]
-            }
-            _ => Vec::new(),
+        let needed: &[_] = match fold {
+            Fold::Squares => &[Fold::Sum, Fold::Count, Fold::Least, Fold::Greatest],
+            _ => &[],
         };
+        let earlier = needed.iter().map(|&fold| self.fold(fold, values, rows));
+        let earlier = earlier.collect::<Result<Vec<_>>>()?;
+        let address = |at: usize| earlier.get(at).map_or(0, |states| states.values.address());
         let states = self.filled(size * rows.groups, 0)?;
         let kernel = if rows.groups <= SHARED_STATES { "fold_few" } else { "fold_many" };
         let threads = looping_threads(rows.rows);
@@ -111,8 +114,10 @@ impl<'a> Run<'a> {
             group_count: rows.groups as u64,
             fold: fold as u64,
             states: states.address(),
-            sums: means.first().map_or(0, |sums| sums.values.address()),
-            counts: means.last().map_or(0, |counts| counts.values.address()),
+            sums: address(0),
+            counts: address(1),
+            least_values: address(2),
+            greatest_values: address(3),
             inexact: self.inexact.address(),
         };
         // SAFETY: the values and the list have `rows` rows, and each group has a state of zeros.

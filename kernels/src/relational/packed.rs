@@ -83,7 +83,7 @@ impl PackedTable {
             }
             let packed = Packed { data_type, chunks, len, whole: OnceCell::new() };
             if !packed.is_text() && packed.layouts().any(|layout| layout.values.is_none()) {
-                return Err(Error::Unsupported("a column is stored in LC blocks".into()));
+                return Err(Error::Unsupported("a column is in LC blocks or bricks".into()));
             }
             columns.push(packed.into());
         }

@@ -50,7 +50,9 @@ impl Gpu {
 pub(super) fn check_rows(rows: u64) -> Result<usize> {
     match rows as usize {
         rows @ ..=MAX_ROWS => Ok(rows),
-        _ => Err(Error::Unsupported(format!("a step has more than {MAX_ROWS} rows"))),
+        _ => Err(Error::Unsupported(format!(
+            "a step has more than {MAX_ROWS} rows, or a key has millions"
+        ))),
     }
 }
 

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::datasource::listing::ListingOptions;
 use datafusion::physical_plan::displayable;
 use datafusion::prelude::SessionContext;
-use fletch_codec::{Encoding, WriteOptions};
+use fletch_codec::{Encoding, WriteOptions, Writer};
 use fletch_datafusion::FletchFormat;
 use futures::future::try_join_all;
 use rand::rngs::StdRng;
@@ -153,6 +153,7 @@ fn queries() -> Vec<String> {
             "SELECT count(DISTINCT text), count(DISTINCT far) FROM t",
             "SELECT tiny, round(var(x), 3), round(var_pop(x), 3), round(stddev(x), 5), round(stddev_pop(y), 5) FROM t GROUP BY 1 ORDER BY 1",
             "SELECT far, round(stddev(x), 5), var_pop(x) > 9.01 FROM u GROUP BY 1 ORDER BY 1",
+            "SELECT tiny, stddev(tiny * 0.1) > 0, var_pop(tiny / 0.7) FROM t GROUP BY 1 ORDER BY 1",
             "SELECT far, sum(huge) / sum(abs(price) + 1), sum(huge) % 7 FROM t GROUP BY 1 ORDER BY 1",
             "SELECT * FROM t ORDER BY text DESC, id LIMIT 7",
             "SELECT * FROM t ORDER BY flag, x DESC, y, id LIMIT 1001 OFFSET 77",
@@ -260,8 +261,44 @@ async fn what_the_gpu_cannot_answer_is_the_cpus() {
     assert!(wraps.fallbacks[0].contains("overflows"), "{wraps:?}");
     let endless = "SELECT count(*) FROM (SELECT 1 FROM u a JOIN u b USING (flag) JOIN t USING (flag) LIMIT 5)";
     assert!(same(&memory, &gpu, endless).await.fallbacks[0].contains("more than"));
-    let error = run(&gpu, "SELECT sum(t.id / u.tiny) FROM t JOIN u USING (id)").await.unwrap_err();
-    assert!(error.to_string().contains("Divide by zero"), "{error}");
+    for query in [
+        "SELECT sum(t.id / u.tiny) FROM t JOIN u USING (id)",
+        "SELECT far, sum(id / tiny) FILTER (WHERE tiny <> 0) FROM t GROUP BY 1",
+        "SELECT flag, sum(id / tiny) FILTER (WHERE tiny <> 0) FROM t GROUP BY 1",
+    ] {
+        for ctx in [&memory, &gpu] {
+            let error = run(ctx, query).await.unwrap_err();
+            assert!(error.to_string().contains("Divide by zero"), "{query}: {error}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a GPU"]
+async fn a_join_of_two_sorted_inputs_has_the_order_of_both() {
+    let ([memory, gpu], _folders) = sessions(0, true).await;
+    let query = "SELECT b.id, a.id FROM (SELECT tiny, id FROM u ORDER BY id LIMIT 900) a \
+        JOIN (SELECT id, tiny FROM t ORDER BY id LIMIT 1000) b USING (tiny) ORDER BY b.id, a.id LIMIT 5000";
+    same(&memory, &gpu, query).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a GPU"]
+async fn row_groups_may_have_more_entries_together_than_their_keys_can_tell() {
+    let labels = |first: i32| {
+        let values = StringArray::from_iter_values((first..first + 100).map(|n| n.to_string()));
+        Arc::new(DictionaryArray::new(Int8Array::from_iter_values(0..100), Arc::new(values)))
+    };
+    let batch = |first| RecordBatch::try_from_iter([("d", labels(first) as ArrayRef)]).unwrap();
+    let dir = TempDir::new().unwrap();
+    let options = WriteOptions::default().with_row_group_rows(100);
+    let mut writer =
+        Writer::create(dir.path().join("t.fletch"), batch(0).schema(), options).unwrap();
+    [0, 100].into_iter().for_each(|first| writer.write(&batch(first)).unwrap());
+    writer.close().unwrap();
+    let (gpu, _) = running(dir.path()).await;
+    let found = run(&gpu, "SELECT count(*) FROM t WHERE d LIKE '%9'").await.unwrap();
+    assert!(found.text.contains("| 20 "), "{found:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

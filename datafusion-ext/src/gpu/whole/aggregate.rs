@@ -22,6 +22,7 @@ use crate::aggregate::partial;
 use crate::gpu::Reason;
 use crate::gpu::fragment::Fragment;
 use crate::gpu::program::Program;
+use crate::gpu::states::where_true;
 use crate::scan::bind::Expr;
 use crate::translate::arithmetic::{apply, digits, range, shifted};
 use crate::translate::{Translator, constant};
@@ -86,7 +87,7 @@ impl Planner {
                 }
                 let filter = filter.clone().map(|filter| self.bind(filter)).transpose()?;
                 let column =
-                    states.argument(translator, self.bind(Arc::clone(argument))?, filter)?;
+                    states.argument(translator, first, self.bind(Arc::clone(argument))?, filter)?;
                 if *last.mode() == AggregateMode::Partial {
                     results.extend(states.partial(function, column).ok_or_else(refusal)?);
                 } else {
@@ -141,6 +142,7 @@ impl States {
     fn argument(
         &mut self,
         translator: &mut Translator,
+        aggregate: &AggregateExec,
         argument: Expr,
         filter: Option<Expr>,
     ) -> Result<usize, Reason> {
@@ -150,8 +152,8 @@ impl States {
         }
         let (mut value, data_type) = translator.typed(&wanted.0)?;
         if let Some(filter) = &wanted.1 {
-            let null = Kernel::Null(Kind::of_vector(&data_type).expect("it has been translated"));
-            value = If(translator.boxed(filter)?, value.into(), null.into());
+            let kind = Kind::of_vector(&data_type).expect("it has been translated");
+            value = where_true(aggregate, translator.boxed(filter)?, value, kind);
         }
         self.inputs.push((value, data_type));
         self.arguments.push((wanted, self.inputs.len() - 1));

@@ -80,7 +80,10 @@ impl Planner {
         // DataFusion may sort a join's right input in place of its result.
         let keeps_right_order =
             right.order == Order::Sorted && plan.maintains_input_order() == [false, true];
+        let gives_pairs = matches!(kind, JoinKind::Inner | JoinKind::Right);
         let order = match keeps_right_order {
+            // It also takes one row's matches to be in the left input's order, which here they are not.
+            true if gives_pairs && left.order != Order::None => Order::Lost,
             true => Order::Sorted,
             false => order_after(plan.as_ref(), &[left.order, right.order]),
         };
