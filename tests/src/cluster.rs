@@ -99,6 +99,22 @@ async fn a_function_that_workers_lack_runs_on_the_coordinator() {
     assert!(here.contains("same(") && there.contains("NetworkShuffleExec"), "{plan}");
 }
 
+#[tokio::test]
+async fn a_query_stays_on_one_worker_if_a_shuffle_would_lose_its_filter() {
+    let (_dir, ctx) = coordinator(&[start(worker(None)), start(worker(None))]).await;
+    for (kept, is_shuffled) in [(1, false), (100, true)] {
+        let query = format!(
+            "SELECT sum(n) FROM t JOIN (SELECT id, count(*) AS n FROM t GROUP BY id) AS g
+             ON t.id = g.id WHERE t.k < {kept}"
+        );
+        assert!(answer(&ctx, &query).await.unwrap().contains(&format!("| {} ", 200 * kept)));
+        let plan = ctx.sql(&query).await.unwrap().create_physical_plan().await.unwrap();
+        let plan = displayable(plan.as_ref()).indent(false).to_string();
+        assert!(plan.contains("DistributedExec"), "{plan}");
+        assert_eq!(plan.contains("NetworkShuffleExec"), is_shuffled, "{plan}");
+    }
+}
+
 /// Stands for a library that panics in the middle of a scan.
 #[derive(Debug)]
 struct Panicking;

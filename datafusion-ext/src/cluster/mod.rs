@@ -22,6 +22,7 @@ mod channel;
 mod client;
 mod coordinator;
 mod failures;
+mod filters;
 mod greeting;
 mod network;
 mod options;

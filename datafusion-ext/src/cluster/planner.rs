@@ -29,11 +29,13 @@ use futures::future::{BoxFuture, try_join};
 use uuid::Uuid;
 
 use super::channel::Channels;
+use super::filters::is_faster_on_one;
 use super::greeting::Greeting;
 use super::tasks::first_file;
 use super::travel::can_travel;
 use super::windows::sort_by_constant_keys;
 use super::{Plan, WorkerUrl};
+use crate::gpu::{Device, Settings};
 use crate::scan::bind::Expr;
 
 #[derive(Debug)]
@@ -86,7 +88,7 @@ impl Planner {
             let is_one = is_result || plan.output_partitioning().partition_count() == 1;
             let spread = partitioning_to_restore(&plan).filter(|_| !is_one);
             if (is_one || spread.is_some()) && can_travel(&plan, &self.trial)? {
-                let remote = on_workers(plan, session).await?;
+                let remote = on_workers(plan, self.workers.len(), session).await?;
                 return Ok(match spread {
                     Some(spread) => Arc::new(RepartitionExec::try_new(remote, spread)?),
                     None => remote,
@@ -120,8 +122,14 @@ fn partitioning_to_restore(plan: &Plan) -> Option<Partitioning> {
 ///
 /// The library keeps the last stage on the coordinator, even if that is the whole of a small query.
 /// But the workers have the cores, the caches and the GPUs, so such a stage goes to one of them.
-async fn on_workers(plan: Plan, session: &dyn Session) -> Result<Plan> {
-    let staged = in_stages(without_idle_spreads(plan)?, session).await?;
+async fn on_workers(plan: Plan, workers: usize, session: &dyn Session) -> Result<Plan> {
+    let plan = without_idle_spreads(plan)?;
+    let settings = session.config_options().extensions.get::<Settings>();
+    let is_on_cpus = settings.is_none_or(|settings| settings.device == Device::Cpu);
+    let staged = match is_on_cpus && is_faster_on_one(&plan, workers) {
+        true => plan,
+        false => in_stages(plan, session).await?,
+    };
     let mut last = match staged.is::<DistributedExec>() {
         true => Arc::clone(staged.children()[0]),
         false => Arc::clone(&staged),

@@ -3,6 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{ColumnStatistics, ScalarValue};
 use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::physical_expr::{conjunction_opt, split_conjunction};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use fletch_codec::Sketch;
@@ -12,6 +13,7 @@ use crate::FletchSource;
 use crate::optimizer::statistics::{Facts, ROW_OVERHEAD};
 use crate::scan::bind::{Expr, columns_of};
 use crate::scan::exec::FletchScan;
+use crate::scan::filter::is_dynamic;
 use crate::table::metadata::Metadata;
 
 /// A sketch that comes this near to a column's rows is taken for that of a key.
@@ -39,7 +41,15 @@ pub(super) fn of_leaf(plan: &dyn ExecutionPlan) -> Option<Estimate> {
     if let Some(scan) = FletchScan::config(plan) {
         let exprs = Vec::from_iter(scan.file_source.projection()?.expr_iter());
         let schema = scan.file_source.table_schema().table_schema();
-        return Some(of_table(scan, &exprs)?.projected(exprs, schema));
+        // A join's own filter is left to the estimate of that join.
+        let filter = scan.file_source.filter();
+        let terms = filter.iter().flat_map(split_conjunction).filter(|term| !is_dynamic(term));
+        let filter = conjunction_opt(terms.cloned());
+        let mut table = of_table(scan, &[&exprs[..], filter.as_slice()].concat())?;
+        if let Some(filter) = &filter {
+            table = table.filtered(filter);
+        }
+        return Some(table.projected(exprs, schema));
     }
     let statistics = StatisticsContext::new().compute(plan, &StatisticsArgs::new()).ok()?;
     let rows = (*statistics.num_rows.get_value()? as f64).max(1.0);
