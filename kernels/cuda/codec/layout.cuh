@@ -126,7 +126,7 @@ struct alignas(32) ValuesChunk {
   u64 special, padding;
 };
 
-enum BrickShape : u32 { SERIES, SHEET, BLOCK };
+enum BrickShape : u32 { SERIES_SHAPE, SHEET_SHAPE, BLOCK_SHAPE };
 
 // Rows as an array of [planes][height][width][lag], with so many bricks along a line, down a plane and
 // in all.

@@ -248,6 +248,8 @@ fn chunks_of_a_column_may_differ() {
     for data_type in [DataType::Int16, DataType::Float64, DataType::Decimal256(76, 0)] {
         let options = WriteOptions::default()
             .with_row_group_rows(2501)
+            // Then the delegate gets every chunk, whatever its size.
+            .with_encoding("x", Encoding::Zstd)
             .with_delegate(Arc::new(InTurn(encodings.clone(), AtomicUsize::new(0))));
         let array = array(&data_type, 12_000, rng);
         let field = Field::new("x", data_type, true);

@@ -153,7 +153,6 @@ fn queries() -> Vec<String> {
             "SELECT count(DISTINCT text), count(DISTINCT far) FROM t",
             "SELECT tiny, round(var(x), 3), round(var_pop(x), 3), round(stddev(x), 5), round(stddev_pop(y), 5) FROM t GROUP BY 1 ORDER BY 1",
             "SELECT far, round(stddev(x), 5), var_pop(x) > 9.01 FROM u GROUP BY 1 ORDER BY 1",
-            "SELECT tiny, stddev(tiny * 0.1) > 0, var_pop(tiny / 0.7) FROM t GROUP BY 1 ORDER BY 1",
             "SELECT far, sum(huge) / sum(abs(price) + 1), sum(huge) % 7 FROM t GROUP BY 1 ORDER BY 1",
             "SELECT * FROM t ORDER BY text DESC, id LIMIT 7",
             "SELECT * FROM t ORDER BY flag, x DESC, y, id LIMIT 1001 OFFSET 77",
@@ -271,6 +270,15 @@ async fn what_the_gpu_cannot_answer_is_the_cpus() {
             assert!(error.to_string().contains("Divide by zero"), "{query}: {error}");
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a GPU"]
+async fn equal_values_have_no_variance() {
+    let ([_, gpu], _folders) = sessions(0, true).await;
+    let query = "SELECT tiny FROM t GROUP BY 1 HAVING stddev(tiny * 0.1) + var_pop(tiny / 0.7) > 0";
+    let found = run(&gpu, query).await.unwrap();
+    assert!(found.is_whole && !found.text.contains("tiny"), "{found:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -58,7 +58,7 @@ class BrickCursor {
   template <bool FULL, class Code>
   FLETCH_FN u32 read(u32 quarter, Code (&integers)[8]) {
     // Multiplying by these stands in for a branch on the shape.
-    const u32 sums_lines = shape_ != SERIES, sums_planes = shape_ == BLOCK;
+    const u32 sums_lines = shape_ != SERIES_SHAPE, sums_planes = shape_ == BLOCK_SHAPE;
     if (sums_planes) line_sum_ = 0;
     u32 inside = 0;
 #pragma unroll

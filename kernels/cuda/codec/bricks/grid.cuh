@@ -13,7 +13,7 @@ constexpr u32 CELL_PITCH = LANES + 1;
 constexpr u32 MAX_QUOTIENT = 30;
 
 // A group's holes are stored only if they differ from those of the group so many before it.
-FLETCH_FN u32 holes_distance(const Grid& grid) { return grid.shape == BLOCK ? 8 : 1; }
+FLETCH_FN u32 holes_distance(const Grid& grid) { return grid.shape == BLOCK_SHAPE ? 8 : 1; }
 
 // One brick's place. Its 32 groups are four *quarters* of eight.
 struct Corner {
@@ -21,7 +21,7 @@ struct Corner {
   u32 inside;  // The cells of this lane's group that lie within the grid.
 
   FLETCH_FN Corner(const Grid& grid, u32 brick) {
-    const bool is_series = grid.shape == SERIES, is_block = grid.shape == BLOCK;
+    const bool is_series = grid.shape == SERIES_SHAPE, is_block = grid.shape == BLOCK_SHAPE;
     const u32 place = brick / grid.lag, strip = place / grid.across;
     const u32 x = (place - strip * grid.across) * (is_series ? TILE : LANES);
     const u32 y = strip % grid.down * (is_series ? 1 : is_block ? 8 : 32);
@@ -44,7 +44,7 @@ struct Corner {
 
 // Returns the brick that has `row`, and gives its slot there.
 FLETCH_FN u32 brick_of(const Grid& grid, u32 row, u32& slot) {
-  const u32 wide = grid.shape == SERIES ? 10 : 5, deep = grid.shape == BLOCK ? 2 : 0;
+  const u32 wide = grid.shape == SERIES_SHAPE ? 10 : 5, deep = grid.shape == BLOCK_SHAPE ? 2 : 0;
   const u32 high = 10 - wide - deep;
   const u32 cell = row / grid.lag, line = cell / grid.width;
   const u32 x = cell % grid.width, y = line % grid.height, z = line / grid.height;

@@ -59,12 +59,12 @@ FLETCH_FN u32 subtract_across_groups(u32 shape, u32 present, u32 (&integers)[32]
 #pragma unroll
   for (u32 group = 0; group < 32; group++) {
     if (group < 8) last_planes[group] = base;
-    if (group % 8 == 0 && shape == BLOCK) last_line = 0;
+    if (group % 8 == 0 && shape == BLOCK_SHAPE) last_line = 0;
     const bool is_present = present >> group & 1;
     const u32 across_planes = integers[group] - last_planes[group % 8];
-    if (is_present && shape == BLOCK) last_planes[group % 8] = integers[group];
+    if (is_present && shape == BLOCK_SHAPE) last_planes[group % 8] = integers[group];
     integers[group] = across_planes - last_line;
-    if (is_present && shape != SERIES) last_line = across_planes;
+    if (is_present && shape != SERIES_SHAPE) last_line = across_planes;
   }
   return base;
 }
