@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::displayable;
 use datafusion::prelude::SessionContext;
 use fletch_codec::{WriteOptions, ZONE_ROWS};
@@ -207,4 +208,40 @@ async fn a_sketch_tells_a_rare_value_from_a_common_one() {
         let query = format!("SELECT id FROM small JOIN large USING (id) WHERE {column} = 999");
         assert_eq!(scanned(&ctx, &query).await[0], builder, "{query}");
     }
+}
+
+#[tokio::test]
+async fn the_buffers_of_views_do_not_multiply_through_joins() {
+    let names = (0..2000).map(|n| format!("a name that no view holds, number {n}"));
+    let names: ArrayRef = Arc::new(StringViewArray::from_iter_values(names));
+    let level = |rows, above: i64| {
+        table([("id", integers(rows, |row| row)), ("up", integers(rows, |row| row * 7 % above))])
+    };
+    let tables = [
+        ("a", &table([("id", integers(2000, |row| row)), ("name", names)])),
+        ("b", &level(8000, 2000)),
+        ("c", &level(16_000, 8000)),
+        ("d", &level(32_000, 16_000)),
+    ];
+    let dir = TempDir::new().unwrap();
+    let guarded = on_files(&dir, &tables).await;
+    set_partitioned(&guarded, false).await;
+    let mut rules = guarded.state().physical_optimizers().to_vec();
+    rules.retain(|rule| rule.name() != "fletch_compact_build_sides");
+    let state = SessionStateBuilder::new_from_existing(guarded.state());
+    let unguarded = SessionContext::from(state.with_physical_optimizer_rules(rules).build());
+
+    let query = "SELECT name FROM a JOIN b ON a.id = b.up JOIN c ON b.id = c.up \
+        JOIN d ON c.id = d.up";
+    let most_buffers = async |ctx: &SessionContext| {
+        let batches = ctx.sql(query).await.unwrap().collect().await.unwrap();
+        let buffers = |batch: &RecordBatch| batch.column(0).as_string_view().data_buffers().len();
+        batches.iter().map(buffers).max().unwrap()
+    };
+    let few = most_buffers(&guarded).await;
+    let many = most_buffers(&unguarded).await;
+    assert!(few * 5 < many, "{few} buffers with the guard, and {many} without");
+    let sorted = format!("{query} ORDER BY name");
+    let expected = answer(&unguarded, &sorted).await.unwrap();
+    assert_eq!(answer(&guarded, &sorted).await.unwrap(), expected);
 }

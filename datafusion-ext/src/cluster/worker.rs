@@ -9,7 +9,6 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion_distributed::{
     DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
 };
@@ -23,9 +22,9 @@ use super::channel::{CONNECTION_WINDOW, Channels, PATIENCE, PING_INTERVAL};
 use super::greeting::Greeting;
 use super::network::{Network, Offload};
 use super::{Token, failures, options};
-use crate::aggregate::FuseAggregates;
+use crate::codec::restored;
 use crate::gpu::{Device, GpuRuntime, Settings};
-use crate::{FletchCodec, join_error, with_yielding_joins};
+use crate::{FletchCodec, join_error};
 
 /// A query that ends early cancels many calls at once, which must not be taken for an attack.
 const CANCELLED_CALLS: usize = 10_000;
@@ -134,8 +133,8 @@ fn session(
     config.set_distributed_channel_resolver(channels.with_token(Token::presented(&headers)));
     config.set_distributed_user_codec(FletchCodec::new());
     config.set_distributed_worker_plan_rewrite_handler(|event: WorkerPlanRewriteEvent| {
-        let plan = FuseAggregates.optimize(event.plan, event.session_config.options())?;
-        failures::report(with_yielding_joins(plan)?).map(WorkerPlanRewriteEventResponse::new)
+        let plan = restored(event.plan, event.session_config.options())?;
+        failures::report(plan).map(WorkerPlanRewriteEventResponse::new)
     });
 
     let device = config.options().extensions.get::<Settings>().map(|settings| settings.device);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -13,6 +14,7 @@ use prost::Message;
 use super::{FletchCodec, damaged};
 use crate::aggregate::FuseAggregates;
 use crate::gpu::{GpuExec, GpuPlanExec, GpuRuntime, GpuShareExec};
+use crate::optimizer::guards::buffers::CompactBuildSides;
 use crate::with_yielding_joins;
 
 #[derive(Clone, PartialEq, Message)]
@@ -93,9 +95,18 @@ pub(super) fn decode_share(
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let work = converter.proto_to_execution_plan(&share.work, ctx)?;
     // A worker does this to the operators of its stage, but it cannot see these.
-    let work = FuseAggregates.optimize(work, ctx.task_ctx().session_config().options())?;
-    let whole = GpuPlanExec::new(with_yielding_joins(work)?, runtime(ctx)?, share.rest_on_cpu);
+    let work = restored(work, ctx.task_ctx().session_config().options())?;
+    let whole = GpuPlanExec::new(work, runtime(ctx)?, share.rest_on_cpu);
     Ok(Arc::new(GpuShareExec::try_new(whole, share.table as usize)?))
+}
+
+/// A decoded plan, with the operators and guards that do not travel.
+pub(crate) fn restored(
+    plan: Arc<dyn ExecutionPlan>,
+    options: &ConfigOptions,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = CompactBuildSides.optimize(plan, options)?;
+    with_yielding_joins(FuseAggregates.optimize(plan, options)?)
 }
 
 fn runtime(ctx: &PhysicalPlanDecodeContext) -> Result<Arc<GpuRuntime>> {

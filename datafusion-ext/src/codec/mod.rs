@@ -22,6 +22,8 @@ use datafusion_proto::physical_plan::{
 use prost::{Message, Oneof};
 
 #[cfg(feature = "cluster")]
+pub(crate) use gpu::restored;
+#[cfg(feature = "cluster")]
 pub(crate) use scan::reset_dynamic_filter;
 
 const VERSION: u8 = 1;

@@ -12,9 +12,11 @@
 //! | [`partition_filters`] | `key = value` lists only the folder that spells the value one way | |
 //! | [`recursion`] | A recursive query is refused if its columns have metadata | |
 //! | [`install`] | So is an aggregate above a union of such columns, by a check that can be skipped | |
+//! | [`buffers`] | The buffers of string views multiply through nested joins | |
 //! | [`yielding`] | A join with many matches never yields, so it cannot be cancelled | |
 
 pub(crate) mod bounds;
+pub(crate) mod buffers;
 mod columns;
 mod dictionaries;
 mod partition_filters;
@@ -32,6 +34,7 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use bounds::RevealBounds;
+use buffers::CompactBuildSides;
 use dictionaries::{NarrowInOrder, WidenKeys};
 use partition_filters::ListAllPartitions;
 use pruning::HideFromParquetPruning;
@@ -60,7 +63,12 @@ pub(crate) fn install(rules: &mut Rules, options: &mut ConfigOptions) {
     rules.logical.retain(|rule| rule.name() != ListAllPartitions.name());
     rules.logical.push(Arc::new(ListAllPartitions));
 
-    let ours = [RevealBounds.name(), HideFromParquetPruning.name(), NarrowInOrder.name()];
+    let ours = [
+        RevealBounds.name(),
+        HideFromParquetPruning.name(),
+        NarrowInOrder.name(),
+        CompactBuildSides.name(),
+    ];
     rules.physical.retain(|rule| !ours.contains(&rule.name()));
     for rule in &mut rules.physical {
         if let Some(sound) = SoundPushdown::in_place_of(rule.name()) {
@@ -73,4 +81,5 @@ pub(crate) fn install(rules: &mut Rules, options: &mut ConfigOptions) {
     rules.physical.insert(0, Arc::new(RevealBounds));
     rules.physical.push(Arc::new(HideFromParquetPruning));
     rules.physical.push(Arc::new(NarrowInOrder));
+    rules.physical.push(Arc::new(CompactBuildSides));
 }
