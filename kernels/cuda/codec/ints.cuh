@@ -56,6 +56,7 @@ class IntsCursor {
       : ints_(ints), spread_(FEATURES & SPREADS ? u32(ints.spread) : u32(DIRECT)) {
     if (spread_ == DIRECT) {
       stream_.open(ints.stream, tile, fault);
+      if constexpr (UNPACKS_TIERS<FEATURES>) stream_.unpack_tiers(scratch.numbers);
       return;
     }
     const Span span = span_at(ints.ranks, tile, ints.stream.count, len, BAD_RANK, fault);

@@ -85,6 +85,10 @@ FLETCH_FN T stream_value(const Stream& stream, u32 index, Fault& fault) {
   return value + load(static_cast<const T*>(stream.firsts) + tile);
 }
 
+// A kernel without spreads has the shared memory to unpack a whole tile's tiers at once.
+template <u32 FEATURES>
+constexpr bool UNPACKS_TIERS = (FEATURES & (TIERS | SPREADS)) == TIERS;
+
 // Decodes one tile of a stream with a whole warp.
 template <class T, int V, u32 FEATURES>
 class StreamCursor {
@@ -98,6 +102,12 @@ class StreamCursor {
     if (frame_.options & PATCHED) patches_.open(stream.patches, frame_.stride, tile, len_, fault);
   }
 
+  // Follows `open` if `UNPACKS_TIERS`. `numbers` is shared memory for a tile, in use until the last `read`.
+  FLETCH_FN void unpack_tiers(u32* numbers) {
+    if (has_tiers()) tiers_.unpack(numbers);
+    numbers_ = numbers;
+  }
+
   FLETCH_FN bool has_delta() const { return frame_.options & DELTA; }
   FLETCH_FN bool has_tiers() const { return FEATURES & TIERS && frame_.options & TIERED; }
 
@@ -105,7 +115,8 @@ class StreamCursor {
   // may be skipped. `scratch` is shared memory for one step.
   FLETCH_FN void read(u32 base, Step<T, V>& step, T* scratch, Fault& fault) {
     constexpr int HELD = Step<T, V>::HELD;
-    if (has_tiers()) tiers_.read(base, step);
+    if (has_tiers() && UNPACKS_TIERS<FEATURES>) tiers_.read_unpacked(numbers_, base, step);
+    else if (has_tiers()) tiers_.read(base, step);
     else if (frame_.options & ALIGNED) unpack_aligned(frame_.words, frame_.width, base, step);
     else unpack_horizontal(frame_.words, frame_.width, len_, base, step);
     if (frame_.options & STRIDED) {
@@ -124,6 +135,7 @@ class StreamCursor {
  private:
   Frame<T> frame_;
   TiersCursor tiers_;
+  const u32* numbers_;
   PatchCursor<T> patches_;
   T carry_;
   u32 len_;

@@ -40,6 +40,35 @@ struct Ladder {
     return count ? read_word(words, 1, bit, count) : 0;
   }
 
+  // Past the tile's end there are zeros.
+  FLETCH_FN u32 word(u32 index) const { return 32 * index < end_bit ? load(words + index) : 0; }
+
+  // The payloads of four neighbours, which start at `bit`. One whose bit is set in `absent` has none,
+  // and is given any.
+  FLETCH_FN Vec<u32, 4> four_payloads(u32 bit, u32 width, u32 absent) const {
+    const u32 kept = low_bits(width);
+    Vec<u32, 4> four;
+    if (width <= 16) {
+      const u32 middle = word(bit / 32 + 1);
+      u32 low = funnel_right(word(bit / 32), middle, bit);
+      u32 high = funnel_right(middle, word(bit / 32 + 2), bit);
+#pragma unroll
+      for (int j = 0; j < 4; j++) {
+        const u32 used = absent >> j & 1 ? 0 : width;
+        four.at[j] = low & kept;
+        low = funnel_right(low, high, used);
+        high >>= used;
+      }
+    } else {
+#pragma unroll
+      for (int j = 0; j < 4; j++) {
+        four.at[j] = funnel_right(word(bit / 32), word(bit / 32 + 1), bit) & kept;
+        bit += absent >> j & 1 ? 0 : width;
+      }
+    }
+    return four;
+  }
+
   FLETCH_FN u32 look_up(u32 index) const {
     return u32(load(list + (index >> shift()))) << shift() | (index & low_bits(shift()));
   }
@@ -160,7 +189,66 @@ class TiersCursor {
     }
   }
 
+  // Writes the tile's folded numbers to shared memory, for `read_unpacked`. This goes from the last
+  // tier to the first, so a value costs time only in the tiers that it reaches.
+  FLETCH_FN void unpack(u32* numbers) const {
+    const u32 last = ladder_.tiers() - 1;
+#pragma unroll 1
+    for (u32 tier = last + 1; tier-- > 0;) {
+      u32 mask = 0, ones_before = 0, count = ladder_.len;
+#pragma unroll
+      for (u32 k = 0; k + 1 < MAX_TIERS; k++) {
+        if (k + 1 == tier) count = shuffle(ones_before_[k] + count_ones(masks_[k]), LANES - 1);
+        if (k == tier && k < last) {
+          mask = masks_[k];
+          ones_before = ones_before_[k];
+        }
+      }
+      unpack_tier(tier == last ? 0 : tier + 1, mask, ones_before, count, numbers);
+    }
+  }
+
+  // The step at `first`. Slots past the end hold any number.
+  template <class T, int V>
+  FLETCH_FN void read_unpacked(const u32* numbers, u32 first, Step<T, V>& step) const {
+    Step<u32, V> folded;
+    folded.read(numbers + first);
+#pragma unroll
+    for (int k = 0; k < Step<T, V>::HELD; k++) step.x[k] = ladder_.unfold<T>(folded.x[k]);
+  }
+
  private:
+  // Merges the payloads of the tier that lane `knower` knows with the deeper tiers' `numbers`. Those
+  // only move up, so the merge starts at the end.
+  FLETCH_FN void unpack_tier(u32 knower, u32 mask, u32 ones_before, u32 count, u32* numbers) const {
+    constexpr u32 GROUP = 4 * LANES;
+    const u32 payloads = shuffle(payloads_, knower), base = shuffle(base_, knower);
+    const u32 width = payloads % 32;
+#pragma unroll 1
+    for (u32 group = (count + GROUP - 1) / GROUP; group-- > 0;) {
+      const u32 place = GROUP * group + 4 * lane();
+      const u32 word = shuffle(mask, place / 32), goes_on = word >> place % 32;
+      const u32 ones = shuffle(ones_before, place / 32) + count_ones(word & low_bits(place % 32));
+      const u32 bit = (payloads >> 8) + (place - ones) * width;
+      Vec<u32, 4> four = ladder_.four_payloads(bit, width, goes_on);
+#pragma unroll
+      for (int j = 0; j < 4; j++) four.at[j] += base;
+      if (payloads & 32) {
+#pragma unroll
+        for (int j = 0; j < 4; j++) four.at[j] = ladder_.look_up(four.at[j]);
+      }
+      const u32* deeper = numbers + ones;
+#pragma unroll
+      for (int j = 0; j < 4; j++) {
+        load_if(goes_on >> j & 1, *deeper, four.at[j]);
+        deeper += goes_on >> j & 1;
+      }
+      sync_warp();
+      *reinterpret_cast<Vec<u32, 4>*>(numbers + place) = four;
+    }
+    sync_warp();
+  }
+
   Ladder ladder_;
   // This lane's word of each mask, and the ones in the words before it.
   u32 masks_[MAX_TIERS - 1], ones_before_[MAX_TIERS - 1];

@@ -20,9 +20,9 @@ constexpr unsigned PREFETCH_TILE_BYTES = 3584;
 
 // Blocks that must fit on a multiprocessor, which caps the registers of a thread.
 template <int SIZE, int FEATURES>
-constexpr int VALUE_BLOCKS = SIZE == 16 || FEATURES >= 4 ? 5
-                             : FEATURES ? 6
-                                        : 8;
+constexpr int VALUE_BLOCKS = SIZE == 16 || FEATURES >= 8 ? 5
+                             : FEATURES                  ? 6
+                                                         : 8;
 template <int FEATURES>
 constexpr int STRING_BLOCKS = FEATURES < 4 ? 5 : 4;
 constexpr int BRICK_BLOCKS = 8;

@@ -115,6 +115,16 @@ proptest! {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn shared_prefixes_in_short_and_long_rows() {
+    let stem = "a path/with many parts/".repeat(14);
+    let row = |row: usize| format!("{}{}", &stem[..row / 9 + row % 7], row % 13);
+    let array: ArrayRef = Arc::new(StringArray::from_iter_values((0..2700).map(row)));
+    let column = CompressedColumn::encode(&array, Some(Encoding::Prefixes)).unwrap();
+    check_access(&gpu(), &column, &array, &mut SmallRng::seed_from_u64(7));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn no_rows_and_only_nulls() {
     let gpu = gpu();
     let rng = &mut SmallRng::seed_from_u64(7);

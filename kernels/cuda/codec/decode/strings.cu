@@ -1,6 +1,6 @@
 // Decodes strings, binary, and the offsets of lists. A warp takes the rows of one tile.
 //
-// FEATURE_SET: see `Feature`.
+// FEATURE_SET: see `Feature`. It applies to heads and token codes, which set the need for registers.
 #include "codec/strings/onpair.cuh"
 #include "codec/strings/prefixes.cuh"
 #include "codec/strings/template.cuh"
@@ -50,8 +50,8 @@ FLETCH_FN void decode_tile(const DecodeStrings& args, const StringsChunk& chunk,
   const Span tails = head ? tile_tails(chunk, tile, fault) : span;
   if (tails.len() > span.len()) fault = BAD_LENGTH;
   const Span units = form == ONPAIR ? tile_units(chunk, tile, fault) : tails;
-  if (form == ENTRIES) read_codes<FEATURE_SET>(chunk, tile, len, starts, memory.rows, fault);
-  else read_starts<FEATURE_SET>(chunk.ints, tile, len, units.len(), starts, memory.rows, fault);
+  if (form == ENTRIES) read_codes(chunk, tile, len, starts, memory.rows, fault);
+  else read_starts(chunk.ints, tile, len, units.len(), starts, memory.rows, fault);
   sync_warp();
   if (warp_any(fault != NO_FAULT)) return;
 

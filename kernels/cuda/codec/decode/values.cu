@@ -19,6 +19,10 @@ using Limb = Vec<T, WIDEN>;
 // As many values as make a 16-byte store. More than four would not be one load.
 constexpr int V = sizeof(Limb) >= 16 ? 1 : sizeof(Limb) == 8 ? 2 : 4;
 
+struct WarpScratch : Scratch<sizeof(T), V, (FEATURE_SET & SPREADS) != 0> {
+  alignas(16) u32 numbers[UNPACKS_TIERS<FEATURE_SET> ? TILE : 1];
+};
+
 // A tile waits for its descriptor, then for its index entries, and then for its lines. So each warp
 // has L2 fetch its share of a chunk whose turn comes soon, and the descriptor of a later one.
 // This gives the address and length of that chunk's bulk.
@@ -40,7 +44,7 @@ FLETCH_FN void prefetch_share(const Chunks<ValuesChunk>& work, Vec<u64, 2> bulk,
 FLETCH_KERNEL(DECODE_WARPS* LANES, (VALUE_BLOCKS<sizeof(T), FEATURE_SET>))
 decode_values(const DecodeValues args) {
   using S = Step<T, V>;
-  FLETCH_SHARED Scratch<sizeof(T), V, (FEATURE_SET & SPREADS) != 0> scratch[DECODE_WARPS];
+  FLETCH_SHARED WarpScratch scratch[DECODE_WARPS];
   FLETCH_SHARED ValuesChunk copies[DECODE_WARPS];
   const u32 tile = args.work.tile(DECODE_WARPS);
   const Vec<u64, 2> ahead = look_ahead(args.work, tile);

@@ -82,7 +82,7 @@ FLETCH_FN Extent take_row(const StringsChunk& chunk, u32 row, u8* out, WarpMemor
   }
   const u32 tile = row / TILE, len = tile_len(chunk.rows.count, tile);
   const Span span = tile_units(chunk, tile, fault);
-  read_starts<ALL_FEATURES>(chunk.ints, tile, len, span.len(), memory.starts, memory.rows, fault);
+  read_starts(chunk.ints, tile, len, span.len(), memory.starts, memory.rows, fault);
   sync_warp();
   const Head* head = chunk.head;
   const bool shares = head && head->form == PREFIXES;

@@ -33,10 +33,9 @@ FLETCH_FN Span tile_units(const StringsChunk& chunk, u32 tile, Fault& fault) {
 }
 
 // Fills `starts[0..=len]` with the running total of a tile's lengths, which must come to `total`.
-template <u32 FEATURES>
 FLETCH_FN void read_starts(const Ints& lengths, u32 tile, u32 len, u32 total, u32* starts,
                            RowScratch& scratch, Fault& fault) {
-  IntsCursor<u32, 2, FEATURES> cursor(lengths, tile, len, scratch, fault);
+  IntsCursor<u32, 2, ALL_FEATURES> cursor(lengths, tile, len, scratch, fault);
   u32 sum = 0;
 #pragma unroll 1
   for (u32 base = 0; base < len; base += RowStep::LEN) {
@@ -62,11 +61,10 @@ FLETCH_FN void read_starts(const Ints& lengths, u32 tile, u32 len, u32 total, u3
 }
 
 // Fills `codes[0..len]` with a tile's dictionary codes.
-template <u32 FEATURES>
 FLETCH_FN void read_codes(const StringsChunk& chunk, u32 tile, u32 len, u32* codes,
                           RowScratch& scratch, Fault& fault) {
   const u32 table_len = chunk.table_len;
-  IntsCursor<u32, 2, FEATURES> cursor(chunk.ints, tile, len, scratch, fault);
+  IntsCursor<u32, 2, ALL_FEATURES> cursor(chunk.ints, tile, len, scratch, fault);
 #pragma unroll 1
   for (u32 base = 0; base < len; base += RowStep::LEN) {
     RowStep step;

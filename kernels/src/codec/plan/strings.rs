@@ -93,9 +93,7 @@ impl Planner<'_> {
         }
         let is_list_view = matches!(data_type, DataType::ListView(_) | DataType::LargeListView(_));
         let entries = len + usize::from(!is_list_view && layout != RowLayout::Views);
-        let needs_all = |chunk: &StringsChunk| {
-            chunk.head != 0 || (chunk.ints.stream.options | chunk.codes.options) & TIERED != 0
-        };
+        let needs_all = |chunk: &StringsChunk| chunk.head != 0 || chunk.codes.options & TIERED != 0;
         Ok(Lengths {
             features: if chunks.iter().any(needs_all) {
                 Features::All
