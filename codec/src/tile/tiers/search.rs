@@ -93,8 +93,10 @@ impl Census<'_> {
     pub(super) fn listed(self, shift: u8) -> Fit {
         let limit = self.limit();
         let slots = (limit as usize).div_ceil(1 << shift).min(1 << 16);
-        let counts =
-            count(self.numbers, slots + 1, |number| ((number >> shift) as usize).min(slots));
+        let counts = count(self.numbers, slots + 1, |number| match number {
+            NO_NUMBER => slots,
+            _ => ((number >> shift) as usize).min(slots),
+        });
         let mut common = Vec::from_iter(
             (0u64..)
                 .zip(&counts[..slots])
