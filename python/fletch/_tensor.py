@@ -70,6 +70,19 @@ def from_numpy(array: Any) -> pa.RecordBatch:
     return pa.record_batch([values], pa.schema([field]))
 
 
+class _Writable:
+    """Lends a buffer's bytes to NumPy, which would copy them since pyarrow calls them read-only."""
+
+    def __init__(self, buffer: pa.Buffer) -> None:
+        self._buffer = buffer
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (buffer.size,),
+            "data": (buffer.address, False),
+        }
+
+
 def to_numpy(values: pa.Array, layout: Layout) -> Any:
     """A writable array. It shares the memory of `values`, which nothing else may use."""
     import numpy as np
@@ -81,7 +94,9 @@ def to_numpy(values: pa.Array, layout: Layout) -> Any:
         dtype = np.lib.format.descr_to_dtype(ast.literal_eval(layout.dtype))
     native, storage = _storage(dtype)
     start = values.offset * storage.itemsize
-    stored = np.frombuffer(values.buffers()[1] or b"", storage, len(values), start)
+    buffer = values.buffers()[1]
+    memory = np.asarray(_Writable(buffer)).data if buffer else b""
+    stored = np.frombuffer(memory, storage, len(values), start)
     return np.require(stored.view(native).reshape(layout.shape), dtype, "W")
 
 

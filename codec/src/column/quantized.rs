@@ -1,5 +1,7 @@
 //! Floats within an error bound, stored as multiples of a step, as in cuSZp (Huang et al., 2023).
 
+use std::hint::select_unpredictable;
+
 use super::dictionary::mode;
 use crate::Result;
 use crate::column::alp::{from_integer, nearest_integer, to_f64};
@@ -40,7 +42,8 @@ impl Quantized {
             || {
                 for value in values {
                     let float = from_integer(*value, |int| int * step);
-                    *value = if *value == T::TOP_BIT { special } else { float };
+                    // With `if`, the compiler loads `special` with a slow gather.
+                    *value = select_unpredictable(*value == T::TOP_BIT, special, float);
                 }
             },
         );

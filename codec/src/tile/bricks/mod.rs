@@ -59,15 +59,17 @@ impl Brick {
         Self { cells: [0; _], holes: [0; _], present: [0; _] }
     }
 
-    /// Writes the values from `slot` on, which lie in one group.
+    /// The values of one group. A hole's cell holds 0.
     #[inline(always)]
-    fn copy<'a, T: Word>(&self, slot: usize, out: impl Iterator<Item = &'a mut T>) {
-        let holes = self.holes[slot / GROUP] >> (slot % GROUP);
-        let cells = &self.cells[slot..(slot / GROUP + 1) * GROUP];
-        for (at, (value, &cell)) in (0..).zip(out.zip(cells)) {
-            let extended = T::truncate(i128::from(cell as i32) as u128);
-            *value = if holes >> at & 1u32 == 1 { T::TOP_BIT } else { extended };
+    fn values<T: Word>(&self, group: usize) -> [T; GROUP] {
+        let holes = self.holes[group];
+        let mut values = [T::ZERO; GROUP];
+        let cells = &self.cells.as_chunks::<GROUP>().0[group];
+        for (at, (value, &cell)) in (0..).zip(values.iter_mut().zip(cells)) {
+            let is_hole = T::truncate(u128::from(holes >> at & 1u32));
+            *value = T::truncate(i128::from(cell as i32) as u128) | is_hole << (T::BITS - 1);
         }
+        values
     }
 }
 
@@ -136,11 +138,13 @@ impl Bricks {
                         if wanted.is_empty() {
                             continue;
                         }
-                        let slot = GROUP * group + wanted.start;
+                        let values = brick.values(group);
                         let out = &mut out[cells.first_row + wanted.start * lag - rows.start..];
-                        match (lag, wanted.len()) {
-                            (1, GROUP) => brick.copy(GROUP * group, out[..GROUP].iter_mut()),
-                            (_, len) => brick.copy(slot, out.iter_mut().step_by(lag).take(len)),
+                        if lag == 1 && wanted.len() == GROUP {
+                            out[..GROUP].copy_from_slice(&values);
+                        } else {
+                            let places = out.iter_mut().step_by(lag);
+                            places.zip(&values[wanted]).for_each(|(to, &value)| *to = value);
                         }
                     }
                 },
@@ -167,7 +171,10 @@ impl Bricks {
         for runs in runs.chunk_by(|a, b| a.brick == b.brick) {
             let index = runs[0].brick;
             self.decode(segment, index, &self.grid.groups(index), brick)?;
-            runs.iter().for_each(|run| brick.copy(run.slot, out[run.place.clone()].iter_mut()));
+            for Run { slot, place, .. } in runs {
+                let values = brick.values(slot / GROUP);
+                out[place.clone()].copy_from_slice(&values[slot % GROUP..][..place.len()]);
+            }
         }
         Ok(())
     }
