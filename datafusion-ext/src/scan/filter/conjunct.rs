@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::error::Result;
 use fletch_codec::{Chunk, Predicate, Substrings};
 
+use super::floats::FloatRanges;
 use super::probe::Probe;
 use super::window::is_true;
 use super::{Shared, Window, shape};
@@ -16,10 +17,15 @@ use crate::scan::bind::Expr;
 use crate::scan::evaluate::{Evaluator, RowGroup, Rows, batch};
 use crate::scan::memo::Remembered;
 
+/// If one row in so many is left, decoding all of a window's floats is faster than picking those.
+const DENSE: usize = 8;
+
 pub(super) struct Conjunct {
     evaluator: Evaluator,
     /// Its one column and the codec's test of it, if it is that simple.
     packed: Option<(usize, Predicate)>,
+    /// Like `packed`, these may stand for later terms as well, which `evaluator` lacks.
+    floats: Option<FloatRanges>,
     substrings: Option<(Substrings, bool)>,
     probe: Option<Probe>,
     remembered: Option<Remembered>,
@@ -43,10 +49,16 @@ impl Conjunct {
                 *joined = std::mem::take(joined).and(predicate.clone());
                 continue;
             }
+            let floats = FloatRanges::new(expr, schema);
+            let mut earlier = all.iter_mut().filter_map(|conjunct| conjunct.floats.as_mut());
+            if floats.as_ref().is_some_and(|floats| earlier.any(|joined| joined.absorb(floats))) {
+                continue;
+            }
             let evaluator = Evaluator::new(vec![Arc::clone(expr)], schema)?;
             all.push(Self {
                 evaluator,
                 packed,
+                floats,
                 substrings: shape::substrings(expr),
                 probe: None,
                 remembered: Remembered::new(expr, schema)?,
@@ -90,6 +102,17 @@ impl Conjunct {
         let len = window.rows.len();
         if let Some((column, predicate)) = &self.packed {
             window.and(&predicate.evaluate(group.chunk(*column)?, offset, len).map_err(external)?);
+            return Ok(());
+        }
+        if let Some(floats) = &self.floats {
+            let chunk = group.chunk(floats.column)?;
+            if DENSE * window.count >= len {
+                window.and(&floats.test(&Rows::Span(window.rows.clone()).decode(chunk)?));
+            } else {
+                let mut picks = Vec::new();
+                window.list(&mut picks);
+                window.narrow(&picks, &floats.test(&Rows::Picks(&picks).decode(chunk)?));
+            }
             return Ok(());
         }
         let chunk = self.evaluator.only_column().map(|column| group.chunk(column)).transpose()?;

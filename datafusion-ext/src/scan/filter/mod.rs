@@ -1,6 +1,7 @@
 //! Runs a pushed-down filter on one file: which of its terms, in which order.
 
 mod conjunct;
+mod floats;
 mod join;
 mod key_set;
 mod probe;

@@ -3,15 +3,19 @@
 use std::ops::RangeInclusive;
 
 use datafusion::arrow::datatypes::Schema;
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, LikeExpr, Literal};
 use fletch_codec::{Comparison, Predicate, Substrings};
 
 use crate::scan::bind::Expr;
 
-/// The column that `expr` compares with a constant, and the codec's own form of that, if it runs
-/// on packed integers. Other terms are faster here, where a verdict on a dictionary is kept.
-pub(super) fn packed(expr: &Expr, schema: &Schema) -> Option<(usize, Predicate)> {
+/// For `column operator constant`, or its mirror image, where both have the same type. That means the
+/// same unit and scale.
+pub(super) fn comparison<'a>(
+    expr: &'a Expr,
+    schema: &Schema,
+) -> Option<(usize, Operator, &'a ScalarValue)> {
     let binary = expr.downcast_ref::<BinaryExpr>()?;
     let (column, op, constant) = match binary.left().is::<Column>() {
         true => (binary.left(), *binary.op(), binary.right()),
@@ -19,6 +23,13 @@ pub(super) fn packed(expr: &Expr, schema: &Schema) -> Option<(usize, Predicate)>
     };
     let column = column.downcast_ref::<Column>()?.index();
     let constant = constant.downcast_ref::<Literal>()?.value();
+    (schema.field(column).data_type() == &constant.data_type()).then_some((column, op, constant))
+}
+
+/// The column that `expr` compares with a constant, and the codec's own form of that, if it runs
+/// on packed integers. Other terms are faster here, where a verdict on a dictionary is kept.
+pub(super) fn packed(expr: &Expr, schema: &Schema) -> Option<(usize, Predicate)> {
+    let (column, op, constant) = comparison(expr, schema)?;
     let comparison = match op {
         Operator::Eq => Comparison::Equal,
         Operator::Lt => Comparison::Less,
@@ -27,10 +38,6 @@ pub(super) fn packed(expr: &Expr, schema: &Schema) -> Option<(usize, Predicate)>
         Operator::GtEq => Comparison::GreaterOrEqual,
         _ => return None,
     };
-    // The same type means the same unit and scale.
-    if schema.field(column).data_type() != &constant.data_type() {
-        return None;
-    }
     let predicate = Predicate::compare(comparison, &constant.to_scalar().ok()?).ok()?;
     predicate.integers().map(|_| (column, predicate))
 }
