@@ -21,4 +21,5 @@ bench --write-sources "$work/sources"
 FLETCH_CACHE_DIR=$work/cache bench --compile sm_90
 kernels/build.sh clang sm_90 "$work/sources" "$work/built/clang"
 kernels/build.sh hip gfx90a "$work/sources" "$work/built/wave64"
-kernels/build.sh hip gfx1100 "$work/sources" "$work/built/wave32"
+# The wavefront's width matters only to `warp.cuh`, so one size of value and the query kernels suffice.
+kernels/build.sh hip gfx1100 "$work/sources" "$work/built/wave32" '_u32x1|^[a-z_]+$'

@@ -40,8 +40,8 @@ def beside_sz3(fields: dict[str, Any]) -> None:
         config.errorBoundMode, config.relErrorBound = szErrorBoundMode.REL, SHARE
         # SZ3 cannot hold NaN, so it is spared saying where they are.
         packed, theirs = sz.compress(np.nan_to_num(field, nan=np.nanmean(field)), config)
-        calls = [column.decode, partial(sz.decompress, packed, field.dtype, field.shape)]
-        speeds = [field.nbytes / ms / 1e6 for ms in best_of(5, calls)]
+        unpack = partial(sz.decompress, packed, field.dtype, field.shape)
+        speeds = [field.nbytes / ms / 1e6 for ms in best_of(5, [column.decode, unpack])]
         ours = field.nbytes / column.nbytes
         shares.append(ours / theirs)
         print(f"{name:16}{ours:8.2f}{theirs:8.2f}{speeds[0]:13.2f}{speeds[1]:8.2f}")

@@ -42,7 +42,7 @@ impl Lossy {
             DataType::Float64 => 8,
             _ => {
                 return Err(Error::invalid(format_args!(
-                    "an error bound needs floats or lists of them, not {data_type}"
+                    "an error bound needs Float32, Float64, floats of 16 bits or lists of them, not {data_type}"
                 )));
             }
         };

@@ -18,6 +18,9 @@ const SAMPLED_TILES: RangeInclusive<usize> = 3..=8;
 pub(super) const TIERS_HANDICAP: f64 = 1.08;
 const TIERS_PRICE: f64 = 0.15;
 
+/// That for floats. Most of their bits are random, so even skewed exponents save only a tenth.
+const RANGES_HANDICAP: f64 = 1.04;
+
 /// Tiers with delta count as this much more beside a stream without, whose rows can be read one by one.
 const DELTA_TIERS_HANDICAP: f64 = 1.2;
 
@@ -64,8 +67,11 @@ pub(crate) fn choose<T: Word>(
             return size;
         }
         let adds_delta = tiers.survey.delta && !sampled.options.delta;
-        let handicap =
-            if adds_delta { TIERS_HANDICAP * DELTA_TIERS_HANDICAP } else { TIERS_HANDICAP };
+        let handicap = match tiers.numbering {
+            Numbering::ListedRanges => RANGES_HANDICAP,
+            _ if adds_delta => TIERS_HANDICAP * DELTA_TIERS_HANDICAP,
+            _ => TIERS_HANDICAP,
+        };
         handicap * size + TIERS_PRICE * values.len() as f64 / 8.0
     };
     // Each value takes a bit in the first mask, and some take more.

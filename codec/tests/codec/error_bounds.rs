@@ -195,7 +195,7 @@ fn senseless_bounds_are_refused() {
     let floats: ArrayRef = Arc::new(Float32Array::from(vec![1.0]));
     assert_eq!(
         error(Arc::new(Int8Array::from(vec![1])), bounded("abs:1")),
-        "column \"x\": an error bound needs floats or lists of them, not Int8"
+        "column \"x\": an error bound needs Float32, Float64, floats of 16 bits or lists of them, not Int8"
     );
     assert!(
         error(floats.clone(), bounded("abs:1").with_encoding("x", Encoding::Alp)).contains("`alp`")

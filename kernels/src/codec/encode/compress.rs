@@ -20,7 +20,7 @@ const SAMPLED_TILES: usize = 8;
 const SAMPLED_BRICKS: u32 = 128;
 
 /// Tiers count as this much of their size, since they decode more slowly.
-const TIERS_HANDICAP: f64 = 1.08;
+const TIERS_HANDICAP: f64 = 1.04;
 
 impl Gpu {
     /// Compresses an array of numbers to a column that can be read at once. Only a sample and the
