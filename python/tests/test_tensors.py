@@ -134,7 +134,7 @@ def test_zarr_pads_a_chunk_without_widening_its_range(tmp_path):
 def test_zarr_refuses_a_bound_that_does_not_fit():
     with pytest.raises(ValueError, match="no error bound"):
         FletchCodec("0.1")
-    with pytest.raises(ValueError, match="needs floats"):
+    with pytest.raises(ValueError, match="needs Float32.*not Int32"):
         zarr.create_array({}, shape=(4,), dtype="i4", serializer=FletchCodec("abs:1"))
     with pytest.raises(ValueError, match="another fill"):
         zarr.create_array({}, shape=(4,), dtype="f4", serializer=FletchCodec("abs:1,fill:-9"))
