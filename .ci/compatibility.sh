@@ -31,7 +31,9 @@ for example in "$old"/codec/examples/*.rs; do
 done
 
 echo '==> its Python tests, on this wheel'
-"${pytest[@]}" "$old/python"
+# These call the private native module, or name CUDA headers other than `fletch.cuh`.
+internal='the_gil_is_released or the_headers_are_installed or nvrtc_is_found_in_nvidias_package'
+"${pytest[@]}" "$old/python" -k "not ($internal)"
 
 echo '==> the Rust API'
 # As a minor release, which may break nothing. Cargo would allow a break from 0.1 to 0.2.
