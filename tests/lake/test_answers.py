@@ -1,6 +1,7 @@
 """Valid queries on which DataFusion or Arrow, left alone, fail or give a wrong answer."""
 
 import datetime as dt
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -142,3 +143,17 @@ def test_a_result_that_outgrows_its_keys_says_so():
         store(f"lake/{file}.fletch", d=d)
     assert 'column "d"' in failure("sql", "SELECT d FROM 'lake/' ORDER BY d")
     assert rows("SELECT CAST(d AS BIGINT) n FROM 'lake/' ORDER BY n") == [(n,) for n in range(200)]
+
+
+def test_a_parquet_minimum_above_its_maximum():
+    pq.write_table(pa.table({"id": range(1_000_000, 1_002_000)}), "t.parquet")
+    sound = Path("t.parquet").read_bytes()
+    footer = len(sound) - 8 - int.from_bytes(sound[-8:-4], "little")
+    least, flipped = (n.to_bytes(8, "little") for n in (1_000_000, 1_000_000 | 1 << 28))
+    assert least in sound[footer:]
+    Path("t.parquet").write_bytes(sound[:footer] + sound[footer:].replace(least, flipped))
+    assert rows("SELECT id FROM 't.parquet' WHERE id >= 1001998 ORDER BY id") == [
+        (1_001_998,),
+        (1_001_999,),
+    ]
+    assert rows("SELECT min(id) FROM 't.parquet'") == [(1_000_000,)]

@@ -97,12 +97,15 @@ impl PlainFiles {
     }
 }
 
-/// Parquet's bounds leave NaNs out, and those of an interval mean nothing.
+/// Parquet's bounds leave NaNs out, and those of an interval mean nothing. No checksum guards them,
+/// and DataFusion fails to plan a filter if a minimum is above its maximum.
 pub(super) fn drop_false_bounds(statistics: &mut Statistics, table: &Schema) {
     for (column, field) in statistics.column_statistics.iter_mut().zip(table.fields()) {
         let data_type = values(field.data_type());
+        let bounds = column.min_value.get_value().zip(column.max_value.get_value());
         if data_type.is_floating()
             || matches!(data_type, DataType::Interval(_))
+            || bounds.is_some_and(|(min, max)| min > max)
             || is_in_conflict(field)
         {
             column.min_value = Precision::Absent;
