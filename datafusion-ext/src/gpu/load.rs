@@ -197,6 +197,8 @@ impl Loader {
         let mut fetcher = Fetcher {
             store: Arc::clone(&self.store),
             is_local: self.id.store == ObjectStoreUrl::local_filesystem(),
+            // Handing a read to another thread takes about as long as reading one chunk.
+            local_row_groups: SPAN,
             may_stop_early: false,
             object: self.id.object.clone(),
             reader: reader.clone(),

@@ -32,6 +32,8 @@ const REQUEST_ROW_GROUPS: usize = 64;
 pub(crate) struct Fetcher {
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) is_local: bool,
+    /// The most row groups in one request of a local file.
+    pub(crate) local_row_groups: usize,
     /// Whether the rest of the file may turn out not to be needed, as under a `LIMIT`.
     pub(crate) may_stop_early: bool,
     pub(crate) object: ObjectMeta,
@@ -69,8 +71,7 @@ impl Request {
 }
 
 impl Fetcher {
-    /// Starts to fetch the first of `wanted`: one row group of a local file, which then is still in
-    /// cache when it is decoded, and as many as fit of a remote one.
+    /// Starts to fetch the first of `wanted`. Of a remote file, it takes as many as fit.
     ///
     /// Row groups must be opened in order, since each leaves out the tables of the one before it.
     pub(crate) fn request(
@@ -78,7 +79,7 @@ impl Fetcher {
         wanted: impl Iterator<Item = usize>,
     ) -> Result<Option<Request>> {
         let most = match self.latest.len() {
-            _ if self.is_local => 1,
+            _ if self.is_local => self.local_row_groups,
             0 if self.may_stop_early => 1,
             0 => REQUEST_ROW_GROUPS,
             latest => REQUEST_ROW_GROUPS.min(2 * latest),

@@ -100,6 +100,32 @@ impl Staged {
     }
 }
 
+impl Gpu {
+    /// Copies `parts` to the device, end to end. Small ones share a pinned buffer, since the driver takes
+    /// its calls from one thread at a time.
+    pub(crate) fn upload_joined(&self, parts: &[&[u8]]) -> Result<DeviceBuffer> {
+        let joined = self.alloc(parts.iter().map(|part| part.len()).sum())?;
+        let mut parts = parts.iter();
+        let mut unsent: &[u8] = &[];
+        for start in (0..joined.len()).step_by(BUFFER_BYTES) {
+            let to = joined.slice(start..joined.len().min(start + BUFFER_BYTES));
+            Staged::upload(self, &to, |mut room| {
+                while !room.is_empty() {
+                    if unsent.is_empty() {
+                        unsent = parts.next().expect("the parts fill the buffer");
+                    }
+                    let len = room.len().min(unsent.len());
+                    room[..len].copy_from_slice(&unsent[..len]);
+                    room = &mut room[len..];
+                    unsent = &unsent[len..];
+                }
+                Ok(())
+            })?;
+        }
+        Ok(joined)
+    }
+}
+
 impl AsRef<[u8]> for Staged {
     fn as_ref(&self) -> &[u8] {
         let buffer = self.buffer.as_ref().expect("only drop takes the buffer");

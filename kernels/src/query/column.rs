@@ -12,7 +12,6 @@ use super::shape::{Layout, Reads};
 use crate::codec::column::{Form, Resident};
 use crate::codec::descriptor::{MaskChunk, StringsChunk, ValuesChunk};
 use crate::codec::plan::{Body, Chunks};
-use crate::device::pinned::Staged;
 use crate::{DeviceColumn, Error, Gpu, Result};
 
 /// Some chunks of one column of a file, compressed, on the device.
@@ -47,20 +46,16 @@ impl Column {
         if crate::codec::plan::needs_host(field.data_type()) {
             return Err(Error::Unsupported(format!("no kernel reads {}", field.data_type())));
         }
-        let bytes = gpu.alloc(chunks.iter().map(|(_, chunk)| chunk.bytes().len()).sum())?;
+        let bytes =
+            gpu.upload_joined(&Vec::from_iter(chunks.iter().map(|(_, chunk)| &chunk.bytes()[..])))?;
         let mut resident = Vec::new();
         let mut summaries = Vec::new();
         let mut dictionaries = HashMap::new();
-        let mut end = 0;
+        let mut address = bytes.address();
         let mut first_row = 0u32;
         for (row_group, chunk) in chunks {
-            let to = bytes.slice(end..end + chunk.bytes().len());
-            end += to.len();
-            Staged::upload(gpu, &to, |staged| {
-                staged.copy_from_slice(chunk.bytes());
-                Ok(())
-            })?;
-            resident.push(Resident::new(chunk, *row_group, Some(to.address())));
+            resident.push(Resident::new(chunk, *row_group, Some(address)));
+            address += chunk.bytes().len() as u64;
 
             let dictionary = chunk.dictionary().filter(|_| !field.data_type().is_primitive());
             let dictionary = dictionary.map(|(number, _)| number);
