@@ -26,6 +26,10 @@ const MIN_HEAD_BYTES: usize = 512;
 /// of thousands of columns would otherwise keep more tokenizers than rows in memory.
 const MIN_BYTES_TO_KEEP_TOKENS: usize = 128 << 10;
 
+/// Beside more bytes of token codes in a row, tiers for the rows' lengths would save about 2%, and
+/// take a fifth of a GPU's speed.
+const LONG_ROW_BYTES: usize = 4;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Plain,
@@ -257,12 +261,10 @@ impl<'v, 's> Input<'_, 'v, 's> {
         if self.wish.is_small() {
             blocks::shrink(&mut codes, Sign::Unsigned, &mut memory.blocks[1]);
         }
-        let counts = ints::lengths(
-            counts,
-            self.validity,
-            self.wish,
-            &mut memory.habits[Kind::OnPair as usize],
-        );
+        let are_long = !self.wish.is_small() && codes.size() > LONG_ROW_BYTES * self.rows.len();
+        let wish = Wish { features: self.wish.features && !are_long, ..self.wish };
+        let habit = &mut memory.habits[Kind::OnPair as usize];
+        let counts = ints::lengths(counts, self.validity, wish, habit);
         let mut candidate = self.candidate(StringsDraft::OnPair(counts, codes));
         if trained.id.is_none() {
             let tokens = trained.tokenizer.tokens();
