@@ -176,10 +176,13 @@ impl<'a, 'h> Parser<'a, 'h> {
                     );
                     stored = narrowed;
                 }
-                let sizes = limb_sizes(data_type, stored).iter();
-                let limbs =
-                    sizes.map(|&size| Values::parse(self, validity, size, Number::of(data_type)));
-                Body::Fixed(limbs.collect::<Result<_>>()?)
+                let sizes = limb_sizes(data_type, stored);
+                // Collecting would make room for four, and a limb's view is large.
+                let mut limbs = Vec::with_capacity(sizes.len());
+                for &size in sizes {
+                    limbs.push(Values::parse(self, validity, size, Number::of(data_type))?);
+                }
+                Body::Fixed(limbs)
             }
         })
     }

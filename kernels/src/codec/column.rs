@@ -24,7 +24,8 @@ pub(crate) enum Form {
 
 /// A chunk on the device, with its checked header.
 pub(crate) struct Resident {
-    pub(crate) node: Node,
+    /// Chunks that need no copy may share it.
+    pub(crate) node: Arc<Node>,
     pub(crate) row_group: u32,
     pub(crate) decoded_bytes: u64,
     /// Kept if it is not on the device yet, or if the CPU must inflate some of its streams.
@@ -42,7 +43,7 @@ impl Resident {
     }
 
     /// One that this GPU has written at `place`, of a fixed-width type.
-    pub(crate) fn trusted(node: Node, row_group: u32, place: Range<u64>) -> Self {
+    pub(crate) fn trusted(node: Arc<Node>, row_group: u32, place: Range<u64>) -> Self {
         let len = (place.end - place.start) as usize;
         let address = Some(place.start);
         Self { node, row_group, decoded_bytes: 0, on_host: None, base: None, address, len }
@@ -51,7 +52,7 @@ impl Resident {
     /// `address` is where the chunk's [`bytes`](Chunk::bytes) have been uploaded, if they have.
     pub(crate) fn new(chunk: &Chunk, row_group: usize, address: Option<u64>) -> Self {
         Self {
-            node: chunk.node().clone(),
+            node: Arc::new(chunk.node().clone()),
             row_group: row_group as u32,
             decoded_bytes: chunk.decoded_bytes(),
             on_host: (address.is_none() || has_zstd(chunk.node())).then(|| chunk.clone()),
@@ -108,7 +109,7 @@ impl DeviceColumn {
         let inflated = Inflated::new(gpu, chunks, &origin)?;
         let nodes = (0..)
             .zip(chunks)
-            .map(|(index, chunk)| (&chunk.node, inflated.segment(index), chunk.row_group));
+            .map(|(index, chunk)| (&*chunk.node, inflated.segment(index), chunk.row_group));
         let form = match on_host {
             true => Form::Decoded(gpu.upload(&decode()?)?),
             false => {

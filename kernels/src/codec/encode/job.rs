@@ -1,5 +1,7 @@
 //! One run of the encoder's kernels, for one stored type.
 
+use std::sync::Arc;
+
 use arrow_schema::DataType;
 use bytemuck::{Pod, Zeroable, pod_read_unaligned};
 use fletch_codec::Encoding;
@@ -281,14 +283,25 @@ impl<'a> Job<'a> {
         gpu: &Gpu,
         data_type: &DataType,
         chunks: &[ChunkSummary],
-    ) -> Result<Vec<Node>> {
+    ) -> Result<Vec<Arc<Node>>> {
         let mut fronts = vec![Front::zeroed(); self.chunks];
         gpu.read(&self.summaries, bytemuck::cast_slice_mut(&mut fronts))?;
-        let parse = |(&chunk, front): (_, &Front)| {
+        // Neighbours mostly have the same header, and parsing takes longer than the kernels. But LC blocks
+        // may need a copy for each chunk, which is found by its node.
+        let may_share = !matches!(self.method, Method::Lc(_));
+        let mut nodes: Vec<Arc<Node>> = Vec::with_capacity(chunks.len());
+        let mut latest = None;
+        for (&chunk, front) in chunks.iter().zip(fronts.iter().rev()) {
             let header = &front.header.as_flattened()[..front.header_len as usize];
-            Ok(parse_header(data_type, chunk, header, front.index_len as usize)?)
-        };
-        chunks.iter().zip(fronts.iter().rev()).map(parse).collect()
+            let index_len = front.index_len as usize;
+            let source = Some((chunk.rows, chunk.bytes, header, index_len));
+            nodes.push(match nodes.last().filter(|_| may_share && source == latest) {
+                Some(same) => Arc::clone(same),
+                None => Arc::new(parse_header(data_type, chunk, header, index_len)?),
+            });
+            latest = source;
+        }
+        Ok(nodes)
     }
 
     /// Writes this job's chunks, each at its place among all.
