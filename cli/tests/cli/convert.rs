@@ -157,4 +157,12 @@ fn the_gpu_converts_exactly_or_says_what_is_missing() {
             assert!(folder.table(&format!("{name} --device {device}")) == trips(), "{device}");
         }
     }
+    // The writer encodes a column's first chunk itself, so there must be many.
+    let [on_cpu, on_gpu] = ["cpu", "gpu"].map(|device| {
+        folder.ok(&format!(
+            "convert in.arrows {device}.fletch --row-group-rows 1024 --device {device}"
+        ));
+        folder.bytes(&format!("{device}.fletch")).len()
+    });
+    assert!(on_gpu <= on_cpu * 103 / 100, "{on_gpu} bytes for {on_cpu}");
 }
