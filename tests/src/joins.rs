@@ -194,6 +194,27 @@ async fn a_fact_table_probes_and_meets_its_most_selective_dimension_first() {
 }
 
 #[tokio::test]
+async fn a_semi_join_tests_the_fewer_rows() {
+    let lines = table([("sale", integers(ROWS, |row| row / 4))]);
+    let sales = table([("sale", integers(ROWS / 4, |row| row))]);
+    let wanted = table([("wanted", integers(100, |row| row * 3))]);
+    let shown = table([("sale", integers(10, |row| row))]);
+    let tables = [("lines", &lines), ("sales", &sales), ("wanted", &wanted), ("shown", &shown)];
+    let dir = TempDir::new().unwrap();
+    let ctx = on_files(&dir, &tables).await;
+    for (other, rows, order) in
+        [("lines", 400, ["wanted", "sales", "lines"]), ("shown", 4, ["shown", "sales", "wanted"])]
+    {
+        let query = format!(
+            "SELECT count(*) FROM sales JOIN {other} ON sales.sale = {other}.sale
+             WHERE sales.sale IN (SELECT wanted FROM wanted)"
+        );
+        assert_eq!(scanned(&ctx, &query).await, order, "{query}");
+        assert_eq!(run(&ctx, &query).await.0, [rows]);
+    }
+}
+
+#[tokio::test]
 async fn a_sketch_tells_a_rare_value_from_a_common_one() {
     // Both columns have the same bounds.
     let large = table([

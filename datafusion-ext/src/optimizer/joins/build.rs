@@ -63,12 +63,10 @@ impl Builder<'_> {
         match tree {
             Tree::Table(table) => {
                 let Planned { plan, estimate } = &self.tables[*table];
-                let columns =
-                    (0..self.graph.columns.len()).filter(|&at| self.graph.columns[at].0 == *table);
                 Ok(Built {
                     plan: Arc::clone(plan),
                     tables: 1 << table,
-                    columns: columns.collect(),
+                    columns: self.graph.columns_of_table(*table),
                     rows: estimate.rows,
                 })
             }

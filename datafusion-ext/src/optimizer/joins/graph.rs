@@ -68,6 +68,11 @@ impl Graph {
         columns_of([expr]).into_iter().fold(0, |all, column| all | 1 << self.columns[column].0)
     }
 
+    /// The numbers of a table's columns.
+    pub(super) fn columns_of_table(&self, table: usize) -> Vec<usize> {
+        (0..self.columns.len()).filter(|&column| self.columns[column].0 == table).collect()
+    }
+
     /// Returns the numbers of the plan's columns. It takes no more than `joins` joins apart.
     fn add(&mut self, plan: &Plan, joins: &mut usize) -> Result<Vec<usize>> {
         if let Some(join) = movable(plan).filter(|_| *joins > 0) {
@@ -128,7 +133,7 @@ impl Graph {
     }
 
     /// `expr`, whose input has `columns`, on the columns of the graph.
-    fn numbered(&self, expr: &Expr, columns: &[usize]) -> Result<Expr> {
+    pub(super) fn numbered(&self, expr: &Expr, columns: &[usize]) -> Result<Expr> {
         self.renumbered(expr, |at| columns.get(at).map(|&column| (column, column)))
     }
 

@@ -3,6 +3,7 @@
 mod build;
 mod graph;
 mod order;
+mod semi;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use super::estimate::Estimate;
 use crate::scan::exec::FletchScan;
 use graph::Graph;
+use semi::SemiJoin;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -89,7 +91,15 @@ impl Planner<'_> {
             let tree = order::choose(&graph, &tables);
             return build::joins(self, &graph, tables, &tree).map(Some);
         }
+        if let Some(semi) = SemiJoin::of(plan)? {
+            return semi.plan(self);
+        }
         let Some(inputs) = self.plan_all(plan.children())? else { return Ok(None) };
+        self.above(plan, inputs)
+    }
+
+    /// The last operator of `plan`, on inputs that have been planned.
+    fn above(self, plan: &Plan, inputs: Vec<Planned>) -> Result<Option<Planned>> {
         let (inputs, estimates): (_, Vec<_>) =
             inputs.into_iter().map(|input| (input.plan, input.estimate)).unzip();
         let Some(estimate) = Estimate::of(plan.as_ref(), &estimates) else { return Ok(None) };

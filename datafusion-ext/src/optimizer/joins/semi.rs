@@ -1,0 +1,74 @@
+//! Moves a semi join, such as `key IN (SELECT ..)`, beneath the inner joins that multiply its rows.
+
+use std::sync::Arc;
+
+use datafusion::common::JoinType;
+use datafusion::error::Result;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::joins::HashJoinExec;
+
+use super::graph::Graph;
+use super::{Plan, Planned, Planner, build, order};
+use crate::optimizer::failure::cannot_fail;
+use crate::scan::bind::Expr;
+
+/// A semi join above some inner joins, whose keys are all from one of their tables.
+pub(super) struct SemiJoin<'a> {
+    plan: &'a Plan,
+    join: &'a HashJoinExec,
+    graph: Graph,
+    table: usize,
+    /// With the left keys on that table's columns.
+    on: Vec<(Expr, Expr)>,
+}
+
+impl<'a> SemiJoin<'a> {
+    pub(super) fn of(plan: &'a Plan) -> Result<Option<Self>> {
+        let Some(join) = plan.downcast_ref::<HashJoinExec>() else { return Ok(None) };
+        let left = join.left().schema();
+        // Further down, it meets other rows.
+        let may_move = *join.join_type() == JoinType::LeftSemi
+            && join.filter().is_none()
+            && join.projection.is_none()
+            && join.fetch().is_none()
+            && join.schema() == left
+            && join.on().iter().all(|(key, _)| cannot_fail(key, &left));
+        let graph = may_move.then(|| Graph::of(join.left())).transpose()?.flatten();
+        let Some(graph) = graph else { return Ok(None) };
+
+        let keys = join.on().iter().map(|(key, _)| graph.numbered(key, &graph.outputs));
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let tables = keys.iter().fold(0, |all, key| all | graph.tables_of(key));
+        if !tables.is_power_of_two() {
+            return Ok(None);
+        }
+        let table = tables.trailing_zeros() as usize;
+        let columns = graph.columns_of_table(table);
+        let on = keys.iter().zip(join.on());
+        let on = on.map(|(key, (_, right))| Ok((graph.placed(key, &columns)?, Arc::clone(right))));
+        let on = on.collect::<Result<_>>()?;
+        Ok(Some(Self { plan, join, graph, table, on }))
+    }
+
+    /// It tests that table or the result of the joins, whichever has fewer rows.
+    pub(super) fn plan(self, planner: Planner) -> Result<Option<Planned>> {
+        let Self { plan, join, graph, table, on } = self;
+        let (Some(mut tables), Some(keys)) =
+            (planner.plan_all(&graph.tables)?, planner.plan(join.right())?)
+        else {
+            return Ok(None);
+        };
+        let tree = order::choose(&graph, &tables);
+        if matches!(tree, order::Tree::Join(_, rows) if rows < tables[table].estimate.rows) {
+            let joined = build::joins(planner, &graph, tables, &tree)?;
+            return planner.above(plan, vec![joined, keys]);
+        }
+        let inputs = vec![tables.remove(table), keys];
+        let sides = inputs.iter().map(|input| Arc::clone(&input.plan)).collect();
+        let moved = join.builder().with_on(on).with_new_children(sides)?.build_exec()?;
+        let Some(tested) = planner.above(&moved, inputs)? else { return Ok(None) };
+        tables.insert(table, tested);
+        let tree = order::choose(&graph, &tables);
+        build::joins(planner, &graph, tables, &tree).map(Some)
+    }
+}
