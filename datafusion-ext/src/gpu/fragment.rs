@@ -18,6 +18,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 
 use crate::FletchSource;
 use crate::aggregate::{fuse, partial};
+use crate::optimizer::estimate::distinct_values;
 use crate::scan::bind::{Expr, columns_of};
 use crate::scan::exec::FletchScan;
 use crate::scan::filter::is_dynamic;
@@ -80,23 +81,27 @@ impl Fragment {
         Ok(Some(fragment))
     }
 
-    /// Whether its aggregate should have few groups, by the bounds of its keys. Strings
-    /// count as few, since a fused kernel reads only those that have a dictionary.
+    /// Whether its aggregate should have few groups, by the bounds of its keys. A key that is made of
+    /// strings has a group for each entry of their dictionaries, whatever it computes from them.
     pub(super) fn has_few_groups(&self) -> bool {
         let keys = self.aggregate.iter().flat_map(|aggregate| aggregate.group_expr().input_exprs());
         let statistics = self.scan.statistics();
         let values = |key: Expr| {
             let key = self.projection.unproject_expr(&key).ok()?;
             let columns = columns_of([&key]);
-            let is_small = |&index: &usize| {
-                let data_type = self.table_schema().field(index).data_type();
-                let is_partition = index >= self.scan.file_schema().fields().len();
-                is_partition || has_dictionary(data_type) || data_type == &DataType::Boolean
-            };
-            if columns.iter().all(is_small)
-                || key.data_type(self.table_schema()).ok()? == DataType::Boolean
-            {
+            if key.data_type(self.table_schema()).ok()? == DataType::Boolean {
                 return Some(1);
+            }
+            let data_type = |index: usize| self.table_schema().field(index).data_type();
+            let is_stored = |index: usize| index < self.scan.file_schema().fields().len();
+            let is_text = |&index: &usize| is_stored(index) && has_dictionary(data_type(index));
+            let is_small =
+                |&index: &usize| !is_stored(index) || data_type(index) == &DataType::Boolean;
+            if columns.iter().all(|index| is_text(index) || is_small(index)) {
+                let texts = columns.into_iter().filter(is_text);
+                return Some(
+                    texts.map(|index| distinct_values(&self.scan, index)).product::<f64>() as usize,
+                );
             }
             let bounds = statistics.column_statistics.get(key.downcast_ref::<Column>()?.index())?;
             bounds.max_value.get_value()?.distance(bounds.min_value.get_value()?)?.checked_add(1)

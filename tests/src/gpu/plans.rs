@@ -1,5 +1,8 @@
 //! What goes to the GPU, what stays, and the kernels that plans generate.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::physical_plan::displayable;
 use datafusion::prelude::SessionContext;
 use fletch_codec::WriteOptions;
@@ -76,6 +79,22 @@ async fn a_plan_says_what_went_where_and_why() {
     set(&ctx, "datafusion.execution.target_partitions", 1).await;
     let plan = explain(&ctx, "SELECT avg(x) FROM t GROUP BY b").await;
     assert!(plan.contains("mode=Final,") && plan.contains("GpuExec"), "{plan}");
+}
+
+#[tokio::test]
+async fn a_fused_kernel_groups_by_strings_only_if_they_have_few_values() {
+    let labels = |count: usize| -> ArrayRef {
+        Arc::new(StringArray::from_iter_values((0..30_000).map(|row| (row % count).to_string())))
+    };
+    let columns = [("few", labels(70)), ("more", labels(110)), ("many", labels(10_000))];
+    let dir = folder(&[RecordBatch::try_from_iter(columns).unwrap()], &WriteOptions::default());
+    let ctx = planning(dir.path()).await;
+    for (keys, operator) in
+        [("more", "GpuExec"), ("many", "GpuPlanExec"), ("few, more", "GpuPlanExec")]
+    {
+        let plan = explain(&ctx, &format!("SELECT count(*) FROM t GROUP BY {keys}")).await;
+        assert!(plan.contains(operator), "{plan}");
+    }
 }
 
 #[tokio::test]

@@ -18,7 +18,7 @@ use datafusion::physical_plan::union::UnionExec;
 
 pub(crate) use tables::number;
 #[cfg(feature = "gpu")]
-pub(crate) use tables::share_of_table;
+pub(crate) use tables::{distinct_values, share_of_table};
 
 use crate::scan::bind::{Expr, columns_of};
 

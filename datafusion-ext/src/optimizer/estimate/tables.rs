@@ -65,6 +65,14 @@ pub(crate) fn share_of_table(scan: &FileScanConfig, filter: &Expr) -> f64 {
     of_table(scan, std::slice::from_ref(filter)).map_or(1.0, |mut table| table.narrow(filter))
 }
 
+/// About how many values a column of a scan's table has.
+#[cfg(feature = "gpu")]
+pub(crate) fn distinct_values(scan: &FileScanConfig, column: usize) -> f64 {
+    let name = scan.file_source.table_schema().table_schema().field(column).name();
+    let read = datafusion::physical_expr::expressions::Column::new(name, column);
+    of_table(scan, &[std::sync::Arc::new(read)]).map_or(1.0, |table| table.columns[column].distinct)
+}
+
 /// For all columns of the table. Those that `exprs` read get what the footers know.
 fn of_table(scan: &FileScanConfig, exprs: &[Expr]) -> Option<Estimate> {
     let statistics = scan.statistics();
