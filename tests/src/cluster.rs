@@ -99,18 +99,28 @@ async fn a_function_that_workers_lack_runs_on_the_coordinator() {
     assert!(here.contains("same(") && there.contains("NetworkShuffleExec"), "{plan}");
 }
 
+/// What a plan shows of a join that only filters a scan by the keys of another.
+pub(crate) const SIEVE: &str = "on=[(key 0@0";
+
 #[tokio::test]
-async fn a_query_stays_on_one_worker_if_a_shuffle_would_lose_its_filter() {
-    let (_dir, ctx) = coordinator(&[start(worker(None)), start(worker(None))]).await;
-    for (kept, is_shuffled) in [(1, false), (100, true)] {
+async fn keys_go_past_a_shuffle_or_the_query_stays_on_one_worker() {
+    let (_dir, ctx) = coordinator(&[(); 4].map(|()| start(worker(None)))).await;
+    for (keys, count, has_sieve, is_shuffled) in [
+        ("WHERE k < 1", 200, true, true),
+        // A second run might give other rows.
+        ("WHERE k < 1 LIMIT 150", 150, false, false),
+        ("WHERE k < 1 AND random() < 2", 200, false, false),
+        ("", 20_000, false, true),
+    ] {
         let query = format!(
-            "SELECT sum(n) FROM t JOIN (SELECT id, count(*) AS n FROM t GROUP BY id) AS g
-             ON t.id = g.id WHERE t.k < {kept}"
+            "SELECT sum(n) FROM (SELECT id FROM t {keys}) AS few
+             JOIN (SELECT id, count(*) AS n FROM t GROUP BY id) AS many USING (id)"
         );
-        assert!(answer(&ctx, &query).await.unwrap().contains(&format!("| {} ", 200 * kept)));
+        assert!(answer(&ctx, &query).await.unwrap().contains(&format!("| {count} ")));
         let plan = ctx.sql(&query).await.unwrap().create_physical_plan().await.unwrap();
         let plan = displayable(plan.as_ref()).indent(false).to_string();
         assert!(plan.contains("DistributedExec"), "{plan}");
+        assert_eq!(plan.contains(SIEVE), has_sieve, "{plan}");
         assert_eq!(plan.contains("NetworkShuffleExec"), is_shuffled, "{plan}");
     }
 }
@@ -148,7 +158,9 @@ async fn a_panic_on_a_worker_is_an_error_and_not_the_end_of_its_rows() {
     let environment = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Panicking));
     let broken = start(worker(None).with_runtime_env(environment.build_arc().unwrap()));
     let (_dir, ctx) = coordinator(&[start(worker(None)), broken.clone()]).await;
-    for query in ["SELECT sum(k) FROM t", "SELECT count(*) FROM t a JOIN t b ON a.id = b.k"] {
+    for query in
+        ["SELECT sum(k) FROM t", "SELECT count(*) FROM t a JOIN t b ON a.id = b.k AND a.id < 100"]
+    {
         let error = answer(&ctx, query).await.unwrap_err().to_string();
         assert!(
             error.contains(&format!("worker {broken}")) && error.contains("out of sorts"),

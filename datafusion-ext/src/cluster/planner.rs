@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
@@ -29,14 +30,19 @@ use futures::future::{BoxFuture, try_join};
 use uuid::Uuid;
 
 use super::channel::Channels;
-use super::filters::is_faster_on_one;
+use super::cost::Cost;
 use super::greeting::Greeting;
+use super::sieves::add_sieves;
 use super::tasks::first_file;
 use super::travel::can_travel;
 use super::windows::sort_by_constant_keys;
 use super::{Plan, WorkerUrl};
 use crate::gpu::{Device, Settings};
 use crate::scan::bind::Expr;
+
+/// Spreading a query gains about this much less than is estimated, which leaves out the calls and the
+/// wait for the slowest worker.
+const LEAST_GAIN: f64 = 1.25;
 
 #[derive(Debug)]
 pub(super) struct Planner {
@@ -126,9 +132,13 @@ async fn on_workers(plan: Plan, workers: usize, session: &dyn Session) -> Result
     let plan = without_idle_spreads(plan)?;
     let settings = session.config_options().extensions.get::<Settings>();
     let is_on_cpus = settings.is_none_or(|settings| settings.device == Device::Cpu);
-    let staged = match is_on_cpus && is_faster_on_one(&plan, workers) {
-        true => plan,
-        false => in_stages(plan, session).await?,
+    let spread = match is_on_cpus {
+        true => to_spread(&plan, workers, session.config_options())?,
+        false => Some(Arc::clone(&plan)),
+    };
+    let staged = match spread {
+        Some(spread) => in_stages(spread, session).await?,
+        None => plan,
     };
     let mut last = match staged.is::<DistributedExec>() {
         true => Arc::clone(staged.children()[0]),
@@ -154,6 +164,18 @@ async fn on_workers(plan: Plan, workers: usize, session: &dyn Session) -> Result
     let root = Arc::new(CooperativeExec::new(boundary.with_input_stage(stage)?));
     let metrics = DistributedConfig::from_session_config(session.config())?.collect_metrics;
     Ok(Arc::new(DistributedExec::new(root).with_metrics_collection(metrics)))
+}
+
+/// `plan` as it is best divided among workers, or `None` if one of them should be faster alone.
+fn to_spread(plan: &Plan, workers: usize, options: &ConfigOptions) -> Result<Option<Plan>> {
+    if workers == 1 {
+        return Ok(None);
+    }
+    let sieved = add_sieves(Arc::clone(plan), workers, options)?;
+    let costs = Cost::of(plan).zip(Cost::of(&sieved));
+    let loses =
+        costs.is_some_and(|(alone, all)| alone.on_one() < LEAST_GAIN * all.spread_over(workers));
+    Ok((!loses).then_some(sieved))
 }
 
 /// Removes each round robin whose partitions are merged again at once. The library would take it off

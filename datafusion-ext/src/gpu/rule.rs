@@ -17,8 +17,10 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::fragment::Fragment;
 use super::program::Program;
-use super::whole::{Slicing, Subqueries, WholePlan, as_first_phase, only_moves_rows};
-use super::{Device, GpuExec, GpuPlanExec, GpuRuntime, GpuShareExec, Reason, Settings};
+use super::whole::{Slicing, Subqueries, WholePlan, as_first_phase};
+use super::{
+    Device, GpuExec, GpuPlanExec, GpuRuntime, GpuShareExec, Reason, Settings, only_moves_rows,
+};
 use crate::RowSelection;
 use crate::aggregate::{merging, partial};
 use crate::optimizer::estimate::share_of_table;

@@ -95,6 +95,12 @@ impl FletchSource {
         Self { projection, filters, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
     }
 
+    #[cfg(feature = "cluster")]
+    pub(crate) fn without_filters(&self, is_dropped: impl Fn(&Expr) -> bool) -> Self {
+        let kept = self.filters.iter().filter(|filter| !is_dropped(filter));
+        self.with_work(self.projection.clone(), kept.cloned().collect())
+    }
+
     /// Folds `inputs` of the rows into `groups`, and gives batches that only count the rows.
     pub(crate) fn with_groups(&self, inputs: ProjectionExprs, groups: SharedGroups) -> Self {
         Self { projection: inputs, groups: Some(groups), ..self.clone() }

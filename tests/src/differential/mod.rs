@@ -7,8 +7,7 @@ mod tables;
 
 use std::fs::{self, File};
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -28,7 +27,7 @@ use fletch_datafusion::{FletchFormat, FletchParquetFormat, with_yielding_joins};
 use parquet::file::properties::WriterProperties;
 use tempfile::TempDir;
 
-use crate::cluster::{start, worker};
+use crate::cluster::{SIEVE, start, worker};
 use crate::files::to_fletch;
 use crate::gpu::ran_a_plan;
 use tables::TABLES;
@@ -49,9 +48,10 @@ enum Files {
 /// A session to test, and the files of its tables.
 struct Subject {
     ctx: SessionContext,
-    /// The queries that it has answered, those of which the GPU ran a plan, and those of which
-    /// workers had shares.
-    counts: [AtomicUsize; 3],
+    /// Gives the query of a number.
+    query: fn(u64) -> String,
+    /// The plans of the queries that it has answered rightly, after they have run.
+    plans: Mutex<Vec<Arc<dyn ExecutionPlan>>>,
     _folder: TempDir,
 }
 
@@ -74,7 +74,7 @@ impl Subject {
             let path = path.to_str().unwrap();
             ctx.register_listing_table(name, path, options.clone(), None, None).await.unwrap();
         }
-        Self { ctx, counts: Default::default(), _folder: folder }
+        Self { ctx, query: queries::query, plans: Mutex::default(), _folder: folder }
     }
 
     async fn registered(files: Files, format: impl FileFormat) -> Self {
@@ -94,7 +94,7 @@ impl Subject {
         let mut faults = Vec::new();
         let mut unjudged = 0;
         for number in numbers.clone() {
-            let query = queries::query(number);
+            let query = (self.query)(number);
             // DataFusion cannot plan every query.
             let expected = match rows(&judge, &query).await {
                 Ok((expected, _)) => expected,
@@ -106,11 +106,7 @@ impl Subject {
             };
             let fault = match rows(&self.ctx, &query).await {
                 Ok((found, plan)) if found == expected => {
-                    let text = displayable(plan.as_ref()).indent(false).to_string();
-                    let kinds = [true, ran_a_plan(&plan), text.contains("GpuShareExec")];
-                    for (count, is_of_kind) in self.counts.iter().zip(kinds) {
-                        count.fetch_add(is_of_kind.into(), Ordering::Relaxed);
-                    }
+                    self.plans.lock().unwrap().push(plan);
                     continue;
                 }
                 Ok((found, _)) => {
@@ -129,6 +125,18 @@ impl Subject {
 
     async fn check(&self, test: u64) {
         assert_none(self.faults(numbers_of(test)).await);
+    }
+
+    /// The share of its plans that pass `test`.
+    fn share(&self, kind: &str, test: impl Fn(&Arc<dyn ExecutionPlan>) -> bool) -> f64 {
+        let plans = self.plans.lock().unwrap();
+        let count = plans.iter().filter(|plan| test(plan)).count();
+        println!("{count} of {} queries: {kind}", plans.len());
+        count as f64 / plans.len() as f64
+    }
+
+    fn share_showing(&self, text: &str) -> f64 {
+        self.share(text, |plan| displayable(plan.as_ref()).indent(false).to_string().contains(text))
     }
 }
 
@@ -257,17 +265,29 @@ async fn on_workers() {
     connect(&subject.ctx, &[start(worker(None)), start(worker(None))], None).await.unwrap();
     let subject = subject.set("distributed.file_scan_config_bytes_per_partition = 1").await;
     subject.check(6).await;
+    assert!(subject.share_showing("NetworkShuffleExec") > 0.2);
+    assert!(subject.share_showing("NetworkBroadcastExec") > 0.2);
     // A stage of this one ends in a round robin.
     assert_none(subject.faults(6_002_438..6_002_439).await);
+}
+
+#[tokio::test]
+async fn on_workers_that_send_keys_past_shuffles() {
+    let subject = Subject { query: queries::selective_join, ..on_fletch().await };
+    connect(&subject.ctx, &[start(worker(None)), start(worker(None))], None).await.unwrap();
+    let subject = subject.set("distributed.file_scan_config_bytes_per_partition = 1").await;
+    let threshold = "datafusion.optimizer.hash_join_single_partition_threshold_rows";
+    subject.check(10).await;
+    let subject = subject.set(&format!("{threshold} = 0")).await;
+    subject.check(11).await;
+    assert!(subject.share_showing(SIEVE) > 0.2);
 }
 
 /// Checks a cluster whose plans are made for GPUs, and that enough of those divide a join.
 async fn check_shares(subject: Subject, test: u64) {
     let subject = subject.set("distributed.file_scan_config_bytes_per_partition = 1").await;
     subject.check(test).await;
-    let [all, _, shared] = subject.counts.each_ref().map(|count| count.load(Ordering::Relaxed));
-    println!("{shared} of {all} queries gave the workers shares of a plan");
-    assert!(5 * shared > all);
+    assert!(subject.share_showing("GpuShareExec") > 0.2);
 }
 
 #[tokio::test]
@@ -294,9 +314,7 @@ async fn on_workers_with_gpus() {
 async fn on_the_gpu() {
     let subject = on_fletch().await.set("fletch.device = 'gpu'").await;
     subject.check(7).await;
-    let [all, on_gpu, _] = subject.counts.each_ref().map(|count| count.load(Ordering::Relaxed));
-    println!("{on_gpu} of {all} queries ran a whole plan on the GPU");
-    assert!(3 * on_gpu > all);
+    assert!(subject.share("a whole plan ran on the GPU", ran_a_plan) > 1.0 / 3.0);
 }
 
 /// If this fails after an upgrade, DataFusion may no longer need the guard.

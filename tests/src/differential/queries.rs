@@ -17,6 +17,11 @@ pub(super) fn query(number: u64) -> String {
     if number % 4 == 3 { generator.summary() } else { generator.query() }
 }
 
+/// Likewise, one that joins a few rows with many, which may pass through other operators first.
+pub(super) fn selective_join(number: u64) -> String {
+    Generator { rng: SmallRng::seed_from_u64(number), aliases: 0 }.selective_join()
+}
+
 struct Generator {
     rng: SmallRng,
     aliases: usize,
@@ -354,6 +359,26 @@ impl Generator {
         }
         let key = self.pick(&outputs);
         format!("SELECT {} FROM {text} JOIN c ON c.id = {key}", outputs.join(", "))
+    }
+
+    fn selective_join(&mut self) -> String {
+        let first = self.below(900);
+        let few = format!("(SELECT * FROM c WHERE id BETWEEN {first} AND {first} + 150)");
+        let keys = self.several(2, |own| {
+            let key = own.pick(&["id", "id", "k", "k", "v", "rare", "s", "m", "ts", "d"]);
+            let operator = own.pick(&["=", "=", "=", "IS NOT DISTINCT FROM"]);
+            format!("(few.{key} {operator} many.{key})")
+        });
+        let residual = self.pick(&["", "", " AND few.v < many.v"]);
+        let kind = self.pick(&["INNER", "LEFT", "LEFT SEMI", "LEFT ANTI", "RIGHT SEMI", "FULL"]);
+        let shown = match kind {
+            "LEFT SEMI" | "LEFT ANTI" => "few.id",
+            "RIGHT SEMI" => "many.id",
+            _ => "few.id, many.v",
+        };
+        let many = self.table(true);
+        let on = keys.join(" AND ");
+        format!("SELECT {shown} FROM {few} few {kind} JOIN {many} many ON {on}{residual}")
     }
 
     /// Each round has other rows to join, and the same to aggregate.

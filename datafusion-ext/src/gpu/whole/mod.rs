@@ -14,6 +14,7 @@ mod tables;
 
 pub(super) use aggregate::as_first_phase;
 pub use exec::GpuPlanExec;
-pub(super) use planner::{Subqueries, WholePlan, only_moves_rows};
+pub(crate) use planner::only_moves_rows;
+pub(super) use planner::{Subqueries, WholePlan};
 pub(super) use run::Slicing;
 pub(crate) use share::GpuShareExec;

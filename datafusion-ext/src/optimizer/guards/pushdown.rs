@@ -85,6 +85,12 @@ impl PhysicalOptimizerRule for SoundPushdown {
     }
 }
 
+/// Gives a filter to each join that has none, for a plan that is made after the rules have run.
+#[cfg(feature = "cluster")]
+pub(crate) fn push_dynamic_filters(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    SoundPushdown(FilterPushdownPhase::Post).optimize(plan, options)
+}
+
 #[derive(Clone, Copy)]
 struct Descent<'a> {
     phase: FilterPushdownPhase,
