@@ -110,6 +110,8 @@ async fn keys_go_past_a_shuffle_or_the_query_stays_on_one_worker() {
         // A second run might give other rows.
         ("WHERE k < 1 LIMIT 150", 150, false, false),
         ("WHERE k < 1 AND random() < 2", 200, false, false),
+        // Or fail on rows that the first is spared.
+        ("WHERE k < 1 AND id / (k + 1) >= 0", 200, false, false),
         ("", 20_000, false, true),
     ] {
         let query = format!(
@@ -122,6 +124,21 @@ async fn keys_go_past_a_shuffle_or_the_query_stays_on_one_worker() {
         assert!(plan.contains("DistributedExec"), "{plan}");
         assert_eq!(plan.contains(SIEVE), has_sieve, "{plan}");
         assert_eq!(plan.contains("NetworkShuffleExec"), is_shuffled, "{plan}");
+    }
+}
+
+#[tokio::test]
+async fn no_more_keys_are_sent_than_a_join_may_broadcast() {
+    let (_dir, ctx) = coordinator(&[(); 4].map(|()| start(worker(None)))).await;
+    let query = "SELECT sum(k) FROM (SELECT id FROM t WHERE id < 10) AS few
+        LEFT JOIN (SELECT * FROM t UNION ALL SELECT * FROM t) AS many USING (id)";
+    for (most_keys, sieves) in [(25, 2..=2), (15, 0..=1)] {
+        let setting = "datafusion.optimizer.hash_join_single_partition_threshold_rows";
+        ctx.sql(&format!("SET {setting} = {most_keys}")).await.unwrap();
+        assert!(answer(&ctx, query).await.unwrap().contains("| 90 "));
+        let plan = ctx.sql(query).await.unwrap().create_physical_plan().await.unwrap();
+        let plan = displayable(plan.as_ref()).indent(false).to_string();
+        assert!(sieves.contains(&plan.matches(SIEVE).count()), "{plan}");
     }
 }
 

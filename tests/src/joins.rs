@@ -215,6 +215,18 @@ async fn a_semi_join_tests_the_fewer_rows() {
 }
 
 #[tokio::test]
+async fn a_semi_join_stays_where_it_spares_an_expression_the_rows_that_fail() {
+    let lines = table([("sale", integers(ROWS, |row| row / 4 % 500))]);
+    let sales = table([("id", integers(1000, |row| row)), ("n", integers(1000, |row| 999 - row))]);
+    let dir = TempDir::new().unwrap();
+    let ctx = on_files(&dir, &[("lines", &lines), ("sales", &sales)]).await;
+    // The last sale divides by zero, and has no line.
+    let query = "SELECT count(*) FROM sales JOIN lines ON id = sale
+        WHERE sale % 7 % 5 = 6 AND id IN (SELECT id / n FROM sales)";
+    assert_eq!(run(&ctx, query).await.0, [0]);
+}
+
+#[tokio::test]
 async fn a_sketch_tells_a_rare_value_from_a_common_one() {
     // Both columns have the same bounds.
     let large = table([

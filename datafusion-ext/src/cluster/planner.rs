@@ -32,7 +32,7 @@ use uuid::Uuid;
 use super::channel::Channels;
 use super::cost::Cost;
 use super::greeting::Greeting;
-use super::sieves::add_sieves;
+use super::sieves::with_sieves;
 use super::tasks::first_file;
 use super::travel::can_travel;
 use super::windows::sort_by_constant_keys;
@@ -40,8 +40,8 @@ use super::{Plan, WorkerUrl};
 use crate::gpu::{Device, Settings};
 use crate::scan::bind::Expr;
 
-/// Spreading a query gains about this much less than is estimated, which leaves out the calls and the
-/// wait for the slowest worker.
+/// A query is spread only if that is estimated to make it so many times as fast. The estimate leaves out
+/// the calls, and the wait for the slowest worker.
 const LEAST_GAIN: f64 = 1.25;
 
 #[derive(Debug)]
@@ -133,7 +133,7 @@ async fn on_workers(plan: Plan, workers: usize, session: &dyn Session) -> Result
     let settings = session.config_options().extensions.get::<Settings>();
     let is_on_cpus = settings.is_none_or(|settings| settings.device == Device::Cpu);
     let spread = match is_on_cpus {
-        true => to_spread(&plan, workers, session.config_options())?,
+        true => plan_for_several(&plan, workers, session.config_options())?,
         false => Some(Arc::clone(&plan)),
     };
     let staged = match spread {
@@ -167,11 +167,11 @@ async fn on_workers(plan: Plan, workers: usize, session: &dyn Session) -> Result
 }
 
 /// `plan` as it is best divided among workers, or `None` if one of them should be faster alone.
-fn to_spread(plan: &Plan, workers: usize, options: &ConfigOptions) -> Result<Option<Plan>> {
+fn plan_for_several(plan: &Plan, workers: usize, options: &ConfigOptions) -> Result<Option<Plan>> {
     if workers == 1 {
         return Ok(None);
     }
-    let sieved = add_sieves(Arc::clone(plan), workers, options)?;
+    let sieved = with_sieves(plan, workers, options)?;
     let costs = Cost::of(plan).zip(Cost::of(&sieved));
     let loses =
         costs.is_some_and(|(alone, all)| alone.on_one() < LEAST_GAIN * all.spread_over(workers));

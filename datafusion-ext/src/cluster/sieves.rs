@@ -17,69 +17,110 @@ use std::sync::Arc;
 
 use datafusion::common::JoinType;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExpr;
 use datafusion::physical_expr::split_conjunction;
-use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
-use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, HashJoinExecBuilder, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion_distributed::DistributedConfig;
 
 use super::Plan;
-use super::cost::{Cost, PASSED_ROW, filter_of, matching_share, shuffles};
+use super::cost::{Cost, PASSED_ROW, filter_id, matching_share, shuffles};
 use crate::FletchSource;
-use crate::gpu::only_moves_rows;
+use crate::optimizer::failure::{conditions_cannot_fail, plan_cannot_fail};
 use crate::optimizer::guards::pushdown::push_dynamic_filters;
+use crate::optimizer::only_moves_rows;
 use crate::scan::bind::Expr;
 use crate::scan::exec::FletchScan;
 use crate::scan::filter::is_dynamic;
 
-/// Adds each sieve that should save so many workers time.
-pub(super) fn add_sieves(plan: Plan, workers: usize, options: &ConfigOptions) -> Result<Plan> {
-    let plan = plan.transform_up(|node| {
-        let (Some(join), Some(filter)) = (node.downcast_ref::<HashJoinExec>(), filter_of(&node))
-        else {
-            return Ok(Transformed::no(node));
-        };
-        // `NOT IN` must see the null keys too.
-        if join.null_aware || !is_repeatable(join.left())? {
-            return Ok(Transformed::no(node));
-        }
-        let sieve = Sieve { join, filter, workers, options };
-        let probe = sieve.beneath(Arc::clone(join.right()), shuffles(&node))?;
-        let inputs = vec![Arc::clone(join.left()), probe];
-        replace_children_if_necessary(node, inputs).map(Transformed::yes)
-    });
-    Ok(plan?.data)
+/// Adds the sieves that are estimated to save time.
+pub(super) fn with_sieves(plan: &Plan, workers: usize, options: &ConfigOptions) -> Result<Plan> {
+    if !DistributedConfig::from_config_options(options)?.broadcast_joins {
+        return Ok(Arc::clone(plan));
+    }
+    let keys_left = options.optimizer.hash_join_single_partition_threshold_rows as f64;
+    Sieves { workers, options, keys_left }.for_joins(plan)
 }
 
-struct Sieve<'a> {
-    join: &'a HashJoinExec,
-    /// The number of the join's dynamic filter. A scan that has it may drop the rows of other keys.
-    filter: u64,
+struct Sieves<'a> {
     workers: usize,
     options: &'a ConfigOptions,
+    /// Every worker holds all sieves, so together they have no more rows than one broadcast may.
+    keys_left: f64,
 }
 
-impl Sieve<'_> {
-    /// `is_shuffled` says whether the rows of `plan` cross the network before they reach the join.
-    fn beneath(&self, plan: Plan, is_shuffled: bool) -> Result<Plan> {
-        if let Some(scan) = FletchScan::config(plan.as_ref()).filter(|_| is_shuffled) {
-            let sieved = self.over(scan)?.filter(|sieved| self.pays(sieved) == Some(true));
-            return sieved.map_or(Ok(plan), |sieved| push_dynamic_filters(sieved, self.options));
+/// A join whose keys may be made again, and the id of its dynamic filter. A scan that has that filter
+/// may drop the rows of other keys.
+#[derive(Clone, Copy)]
+struct Sender<'a> {
+    join: &'a HashJoinExec,
+    filter_id: u64,
+}
+
+impl Sieves<'_> {
+    /// A copy of a build side gets no sieves itself, or each join would double the plan.
+    fn for_joins(&mut self, plan: &Plan) -> Result<Plan> {
+        let inputs = plan.children().into_iter().map(|input| self.for_joins(input));
+        let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+        if let Some(sender) = Sender::of(plan)? {
+            inputs[1] = self.for_scans(sender, Arc::clone(&inputs[1]), shuffles(plan))?;
         }
-        let is_shuffled = is_shuffled || shuffles(&plan);
-        Ok(plan.map_children(|input| self.beneath(input, is_shuffled).map(Transformed::yes))?.data)
+        replace_children_if_necessary(Arc::clone(plan), inputs)
+    }
+
+    /// `is_shuffled` says whether the rows of `plan` cross the network before they reach the join.
+    fn for_scans(&mut self, sender: Sender, plan: Plan, is_shuffled: bool) -> Result<Plan> {
+        let Some(scan) = FletchScan::config(plan.as_ref()) else {
+            let is_shuffled = is_shuffled || shuffles(&plan);
+            let sieved = |input| self.for_scans(sender, input, is_shuffled).map(Transformed::yes);
+            return Ok(plan.map_children(sieved)?.data);
+        };
+        let sieve = is_shuffled.then(|| sender.sieve(scan)).transpose()?.flatten();
+        let Some(sieve) = sieve else { return Ok(plan) };
+        let Some(keys) = self.keys_if_worthwhile(sender, &sieve) else { return Ok(plan) };
+        self.keys_left -= keys;
+        push_dynamic_filters(Arc::new(sieve), self.options)
+    }
+
+    /// How many keys a sieve has, if they fit, and cost less than the rows that they drop.
+    fn keys_if_worthwhile(&self, sender: Sender, sieve: &HashJoinExec) -> Option<f64> {
+        let making = Cost::of(sender.join.left())?.spread_over(self.workers);
+        let keys = Cost::of(sieve.left())?.estimate;
+        let scan = Cost::of(sieve.right())?.estimate;
+        let dropped = scan.rows * (1.0 - matching_share(sieve, &keys, &scan));
+        let saved = PASSED_ROW * dropped / self.workers as f64;
+        let pays = saved > making + PASSED_ROW * keys.rows;
+        (pays && keys.rows < self.keys_left).then_some(keys.rows)
+    }
+}
+
+impl<'a> Sender<'a> {
+    fn of(plan: &'a Plan) -> Result<Option<Self>> {
+        let Some((join, filter_id)) = plan.downcast_ref::<HashJoinExec>().zip(filter_id(plan))
+        else {
+            return Ok(None);
+        };
+        // A limit may give other rows each time, and so may a test of a sum of floats.
+        let may_differ = |node: &Plan| Ok(node.fetch().is_some() || node.is::<AggregateExec>());
+        // `NOT IN` must see the null keys too.
+        let may_send = !join.null_aware
+            && !join.left().exists(may_differ)?
+            // The copy lacks the filters of the joins above. No random function passes these either.
+            && plan_cannot_fail(join.left())
+            && conditions_cannot_fail(join);
+        Ok(may_send.then_some(Self { join, filter_id }))
     }
 
     /// `None` unless the scan has the join's filter, and gives the keys as columns.
-    fn over(&self, scan: &FileScanConfig) -> Result<Option<Plan>> {
-        let is_the_joins = |term: &Expr| term.expression_id() == Some(self.filter);
+    fn sieve(self, scan: &FileScanConfig) -> Result<Option<HashJoinExec>> {
+        let is_the_joins = |term: &Expr| term.expression_id() == Some(self.filter_id);
         let predicate = scan.file_source.filter();
         let mut terms = predicate.iter().flat_map(split_conjunction);
         let Some(filter) = terms.find(|term| is_the_joins(term)) else { return Ok(None) };
@@ -100,41 +141,12 @@ impl Sieve<'_> {
         }
         let keys = Arc::new(ProjectionExec::try_new(keys, copy_of(self.join.left())?)?);
         let keys = Arc::new(CoalescePartitionsExec::new(keys));
-        HashJoinExecBuilder::new(keys, without(scan, is_the_joins), on, JoinType::RightSemi)
+        HashJoinExecBuilder::new(keys, scan_without(scan, is_the_joins), on, JoinType::RightSemi)
             .with_partition_mode(PartitionMode::CollectLeft)
             .with_null_equality(self.join.null_equality())
-            .build_exec()
+            .build()
             .map(Some)
     }
-
-    /// Whether the rows that it drops would cost more than making and sending its keys.
-    fn pays(&self, sieved: &Plan) -> Option<bool> {
-        let sieve = sieved.downcast_ref::<HashJoinExec>()?;
-        let keys = Cost::of(self.join.left())?;
-        let sent = Cost::of(sieve.left())?.estimate;
-        let scan = Cost::of(sieve.right())?.estimate;
-        let dropped = scan.rows * (1.0 - matching_share(sieve, &sent, &scan));
-        let saved = PASSED_ROW * dropped / self.workers as f64;
-        Some(saved > keys.spread_over(self.workers) + PASSED_ROW * sent.rows)
-    }
-}
-
-/// Whether it gives the same rows each time. A limit may not, and nor may a sum of floats.
-fn is_repeatable(plan: &Plan) -> Result<bool> {
-    let may_differ = |node: &Plan| {
-        let is_known = only_moves_rows(node)
-            || node.is::<FilterExec>()
-            || node.is::<ProjectionExec>()
-            || node.is::<HashJoinExec>()
-            || FletchScan::config(node.as_ref()).is_some();
-        let mut is_random = false;
-        node.apply_expressions(&mut |expr| {
-            is_random |= is_volatile(expr);
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(!is_known || is_random || node.fetch().is_some())
-    };
-    Ok(!plan.exists(may_differ)?)
 }
 
 /// The rows of `build`, in any partitions. It shares no dynamic filter with the original.
@@ -143,14 +155,14 @@ fn copy_of(mut build: &Plan) -> Result<Plan> {
         build = build.children()[0];
     }
     let copy = Arc::clone(build).transform_up(|node| match FletchScan::config(node.as_ref()) {
-        Some(scan) => Ok(Transformed::yes(without(scan, is_dynamic))),
+        Some(scan) => Ok(Transformed::yes(scan_without(scan, is_dynamic))),
         None => node.reset_state().map(Transformed::yes),
     });
     Ok(copy?.data)
 }
 
 /// The same scan, less some terms of its filter.
-fn without(scan: &FileScanConfig, is_dropped: impl Fn(&Expr) -> bool) -> Plan {
+fn scan_without(scan: &FileScanConfig, is_dropped: impl Fn(&Expr) -> bool) -> Plan {
     let mut scan = scan.clone();
     if let Some(source) = scan.file_source.downcast_ref::<FletchSource>() {
         scan.file_source = Arc::new(source.without_filters(is_dropped));

@@ -27,7 +27,7 @@ pub use load::load_table;
 pub use runtime::GpuRuntime;
 pub use settings::{Device, Settings};
 pub use whole::GpuPlanExec;
-pub(crate) use whole::{GpuShareExec, only_moves_rows};
+pub(crate) use whole::GpuShareExec;
 
 use std::sync::Arc;
 

@@ -18,12 +18,11 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use super::fragment::Fragment;
 use super::program::Program;
 use super::whole::{Slicing, Subqueries, WholePlan, as_first_phase};
-use super::{
-    Device, GpuExec, GpuPlanExec, GpuRuntime, GpuShareExec, Reason, Settings, only_moves_rows,
-};
+use super::{Device, GpuExec, GpuPlanExec, GpuRuntime, GpuShareExec, Reason, Settings};
 use crate::RowSelection;
 use crate::aggregate::{merging, partial};
 use crate::optimizer::estimate::share_of_table;
+use crate::optimizer::only_moves_rows;
 use crate::scan::bind::Expr;
 use crate::scan::exec::FletchScan;
 

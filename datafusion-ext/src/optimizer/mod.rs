@@ -6,3 +6,17 @@ pub(crate) mod guards;
 pub(crate) mod joins;
 pub(crate) mod statistics;
 pub(crate) mod views;
+
+use std::sync::Arc;
+
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+
+/// Whether it only moves rows between partitions or tasks.
+pub(crate) fn only_moves_rows(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    plan.is::<RepartitionExec>()
+        || plan.is::<CoalescePartitionsExec>()
+        || plan.is::<CooperativeExec>()
+}

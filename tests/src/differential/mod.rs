@@ -276,9 +276,7 @@ async fn on_workers_that_send_keys_past_shuffles() {
     let subject = Subject { query: queries::selective_join, ..on_fletch().await };
     connect(&subject.ctx, &[start(worker(None)), start(worker(None))], None).await.unwrap();
     let subject = subject.set("distributed.file_scan_config_bytes_per_partition = 1").await;
-    let threshold = "datafusion.optimizer.hash_join_single_partition_threshold_rows";
     subject.check(10).await;
-    let subject = subject.set(&format!("{threshold} = 0")).await;
     subject.check(11).await;
     assert!(subject.share_showing(SIEVE) > 0.2);
 }

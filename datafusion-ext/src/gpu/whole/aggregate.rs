@@ -17,12 +17,13 @@ use fletch_kernels::query::{Comparison, Function, Kind, Operator};
 use fletch_kernels::relational::{Fold, State, Step};
 
 use super::node::{Node, Order, Typed, project};
-use super::planner::{Plan, Planner, only_moves_rows, order_after, reason};
+use super::planner::{Plan, Planner, order_after, reason};
 use crate::aggregate::partial;
 use crate::gpu::Reason;
 use crate::gpu::fragment::Fragment;
 use crate::gpu::program::Program;
 use crate::gpu::states::where_true;
+use crate::optimizer::only_moves_rows;
 use crate::scan::bind::Expr;
 use crate::translate::arithmetic::{apply, digits, range, shifted};
 use crate::translate::{Translator, constant};

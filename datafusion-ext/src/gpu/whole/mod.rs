@@ -14,7 +14,6 @@ mod tables;
 
 pub(super) use aggregate::as_first_phase;
 pub use exec::GpuPlanExec;
-pub(crate) use planner::only_moves_rows;
 pub(super) use planner::{Subqueries, WholePlan};
 pub(super) use run::Slicing;
 pub(crate) use share::GpuShareExec;

@@ -11,12 +11,9 @@ use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::{LexOrdering, split_conjunction};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use fletch_kernels::query::Kind;
@@ -28,6 +25,7 @@ use super::tables::TableScan;
 use crate::RowSelection;
 use crate::gpu::Reason;
 use crate::gpu::fragment::Fragment;
+use crate::optimizer::only_moves_rows;
 use crate::scan::bind::{Expr, columns_of};
 use crate::scan::exec::FletchScan;
 use crate::scan::filter::is_dynamic;
@@ -137,13 +135,6 @@ pub(super) fn reason(error: DataFusionError) -> Reason {
     error.strip_backtrace()
 }
 
-/// Whether it only moves rows between partitions or tasks. The GPU has one partition.
-pub(crate) fn only_moves_rows(plan: &Plan) -> bool {
-    plan.is::<RepartitionExec>()
-        || plan.is::<CoalescePartitionsExec>()
-        || plan.is::<CooperativeExec>()
-}
-
 /// That of an operator which keeps no order on the GPU.
 pub(super) fn order_after(plan: &dyn ExecutionPlan, inputs: &[Order]) -> Order {
     let mut kept = plan.maintains_input_order().into_iter().zip(inputs);
@@ -184,6 +175,7 @@ impl Planner {
             let first = first_phase_of(aggregate);
             self.aggregate(first.ok_or("an aggregate's two phases are apart")?, aggregate)?
         } else if only_moves_rows(plan) || plan.is::<LocalLimitExec>() {
+            // The GPU has one partition.
             self.node(plan.children()[0])?
         } else {
             self.join(plan)?

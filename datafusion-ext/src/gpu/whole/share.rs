@@ -16,7 +16,8 @@ use datafusion::physical_plan::{
 };
 
 use super::GpuPlanExec;
-use super::planner::{Plan, only_moves_rows};
+use super::planner::Plan;
+use crate::optimizer::only_moves_rows;
 use crate::scan::bind::Expr;
 use crate::scan::exec::FletchScan;
 

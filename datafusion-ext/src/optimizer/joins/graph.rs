@@ -15,7 +15,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::Plan;
-use crate::optimizer::failure::cannot_fail;
+use crate::optimizer::failure::conditions_cannot_fail;
 use crate::scan::bind::{Expr, columns_of};
 
 /// A set of tables, with a bit for each.
@@ -167,13 +167,12 @@ impl Graph {
 /// In another order, a join meets other rows. So none of them may make its conditions fail.
 fn movable(plan: &Plan) -> Option<&HashJoinExec> {
     let join = plan.downcast_ref::<HashJoinExec>()?;
-    let is_plain =
-        |key: &Expr, side: &Plan| columns_of([key]).len() == 1 && cannot_fail(key, &side.schema());
+    let is_plain = |key: &Expr| columns_of([key]).len() == 1;
     let is_movable = *join.join_type() == JoinType::Inner
         && join.null_equality() == NullEquality::NullEqualsNothing
         && join.fetch().is_none()
-        && join.on().iter().all(|(a, b)| is_plain(a, join.left()) && is_plain(b, join.right()))
-        && join.filter().is_none_or(|filter| cannot_fail(filter.expression(), filter.schema()));
+        && join.on().iter().all(|(a, b)| is_plain(a) && is_plain(b))
+        && conditions_cannot_fail(join);
     is_movable.then_some(join)
 }
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use datafusion::common::JoinType;
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 
 use super::graph::Graph;
 use super::{Plan, Planned, Planner, build, order};
-use crate::optimizer::failure::cannot_fail;
+use crate::optimizer::failure::{conditions_cannot_fail, plan_cannot_fail};
 use crate::scan::bind::Expr;
 
 /// A semi join above some inner joins, whose keys are all from one of their tables.
@@ -25,14 +26,14 @@ pub(super) struct SemiJoin<'a> {
 impl<'a> SemiJoin<'a> {
     pub(super) fn of(plan: &'a Plan) -> Result<Option<Self>> {
         let Some(join) = plan.downcast_ref::<HashJoinExec>() else { return Ok(None) };
-        let left = join.left().schema();
-        // Further down, it meets other rows.
+        // Further down, it meets other rows, and its subquery runs even if the joins give none.
         let may_move = *join.join_type() == JoinType::LeftSemi
             && join.filter().is_none()
             && join.projection.is_none()
             && join.fetch().is_none()
-            && join.schema() == left
-            && join.on().iter().all(|(key, _)| cannot_fail(key, &left));
+            && join.schema() == join.left().schema()
+            && conditions_cannot_fail(join)
+            && plan_cannot_fail(join.right());
         let graph = may_move.then(|| Graph::of(join.left())).transpose()?.flatten();
         let Some(graph) = graph else { return Ok(None) };
 
@@ -46,8 +47,9 @@ impl<'a> SemiJoin<'a> {
         let columns = graph.columns_of_table(table);
         let on = keys.iter().zip(join.on());
         let on = on.map(|(key, (_, right))| Ok((graph.placed(key, &columns)?, Arc::clone(right))));
-        let on = on.collect::<Result<_>>()?;
-        Ok(Some(Self { plan, join, graph, table, on }))
+        let on = on.collect::<Result<Vec<_>>>()?;
+        let lets_filters_pass = lets_filters_pass(&graph.tables[table], join.right(), &on);
+        Ok(lets_filters_pass.then_some(Self { plan, join, graph, table, on }))
     }
 
     /// It tests that table or the result of the joins, whichever has fewer rows.
@@ -71,4 +73,15 @@ impl<'a> SemiJoin<'a> {
         let tree = order::choose(&graph, &tables);
         build::joins(planner, &graph, tables, &tree).map(Some)
     }
+}
+
+/// Whether the inner joins' filters would still reach `table`. They find their columns by name, and
+/// so stop at a semi join whose two sides use one name, unless that is a key on both.
+fn lets_filters_pass(table: &Plan, subquery: &Plan, on: &[(Expr, Expr)]) -> bool {
+    let table = table.schema();
+    subquery.schema().fields().iter().all(|field| {
+        let is_named =
+            |key: &Expr| key.downcast_ref::<Column>().is_some_and(|key| key.name() == field.name());
+        table.index_of(field.name()).is_err() || on.iter().any(|(a, b)| is_named(a) && is_named(b))
+    })
 }

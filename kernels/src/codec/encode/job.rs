@@ -286,9 +286,9 @@ impl<'a> Job<'a> {
     ) -> Result<Vec<Arc<Node>>> {
         let mut fronts = vec![Front::zeroed(); self.chunks];
         gpu.read(&self.summaries, bytemuck::cast_slice_mut(&mut fronts))?;
-        // Neighbours mostly have the same header, and parsing takes longer than the kernels. But LC blocks
-        // may need a copy for each chunk, which is found by its node.
-        let may_share = !matches!(self.method, Method::Lc(_));
+        // Neighbours mostly have the same header, and parsing takes longer than the kernels. But a chunk
+        // that needs a copy to be read finds that by its node, and these methods never write one.
+        let may_share = matches!(self.method, Method::Scheme | Method::Alp);
         let mut nodes: Vec<Arc<Node>> = Vec::with_capacity(chunks.len());
         let mut latest = None;
         for (&chunk, front) in chunks.iter().zip(fronts.iter().rev()) {
