@@ -1,10 +1,11 @@
 //! Brings chunks from an object store to the GPU.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::DataType::{BinaryView, Utf8View};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::utils::get_available_parallelism;
 use datafusion::common::{TableReference, exec_datafusion_err, exec_err};
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::error::{DataFusionError, Result};
@@ -18,6 +19,7 @@ use fletch_kernels::query::Column;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore};
+use tokio::sync::Semaphore;
 
 use super::GpuRuntime;
 use super::cache::{FileId, SPAN, Slot};
@@ -26,7 +28,11 @@ use crate::scan::exec::FletchScan;
 use crate::scan::fetch::Fetcher;
 use crate::scan::metrics::Metrics;
 use crate::table::metadata::Metadata;
-use crate::table::stored::file_name;
+use crate::table::stored::{file_name, open_local};
+
+/// A read of a local file keeps a core busy. More of them at once would only push each other's pinned
+/// buffers out of the cache.
+static CORES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(get_available_parallelism()));
 
 /// Makes a table resident on the GPU, but for columns that no kernel reads, and returns its bytes.
 ///
@@ -197,8 +203,6 @@ impl Loader {
         let mut fetcher = Fetcher {
             store: Arc::clone(&self.store),
             is_local: self.id.store == ObjectStoreUrl::local_filesystem(),
-            // Handing a read to another thread takes about as long as reading one chunk.
-            local_row_groups: SPAN,
             may_stop_early: false,
             object: self.id.object.clone(),
             reader: reader.clone(),
@@ -206,6 +210,22 @@ impl Loader {
             metrics: self.metrics.clone(),
             latest: Vec::new(),
         };
+        let name = file_name(&*self.store, &self.id.object.location);
+        if fetcher.is_local {
+            // It also limits the files that are open.
+            let _core = CORES.acquire().await;
+            let ranges = fetcher.ranges(row_groups);
+            let first = ranges.first().cloned().unwrap_or(0..1);
+            if let Some(file) = open_local(&*self.store, &self.id.object, first).await? {
+                let bytes = ranges.iter().map(|range| (range.end - range.start) as usize);
+                self.metrics.bytes_scanned.add(bytes.sum());
+                let reader = fetcher.reader;
+                let row_groups = row_groups.to_vec();
+                let read =
+                    move |gpu: &_| Column::read(gpu, (&name, &file), reader.clone(), &row_groups);
+                return Ok(self.runtime.run(read).await?.map(Arc::new));
+            }
+        }
         let mut chunks = Vec::new();
         let mut replies = Vec::new();
         loop {
@@ -223,7 +243,6 @@ impl Loader {
             }
             replies.push(reply);
         }
-        let name = file_name(&*self.store, &self.id.object.location);
         let field = Arc::clone(reader.columns()[0].field());
         self.runtime.run(move |gpu| Column::load(gpu, &name, &field, &chunks).map(Arc::new)).await
     }

@@ -32,8 +32,6 @@ const REQUEST_ROW_GROUPS: usize = 64;
 pub(crate) struct Fetcher {
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) is_local: bool,
-    /// The most row groups in one request of a local file.
-    pub(crate) local_row_groups: usize,
     /// Whether the rest of the file may turn out not to be needed, as under a `LIMIT`.
     pub(crate) may_stop_early: bool,
     pub(crate) object: ObjectMeta,
@@ -71,7 +69,8 @@ impl Request {
 }
 
 impl Fetcher {
-    /// Starts to fetch the first of `wanted`. Of a remote file, it takes as many as fit.
+    /// Starts to fetch the first of `wanted`: one row group of a local file, which then is still in
+    /// cache when it is decoded, and as many as fit of a remote one.
     ///
     /// Row groups must be opened in order, since each leaves out the tables of the one before it.
     pub(crate) fn request(
@@ -79,7 +78,7 @@ impl Fetcher {
         wanted: impl Iterator<Item = usize>,
     ) -> Result<Option<Request>> {
         let most = match self.latest.len() {
-            _ if self.is_local => self.local_row_groups,
+            _ if self.is_local => 1,
             0 if self.may_stop_early => 1,
             0 => REQUEST_ROW_GROUPS,
             latest => REQUEST_ROW_GROUPS.min(2 * latest),
@@ -100,7 +99,7 @@ impl Fetcher {
         Ok(Some(Request { row_groups, task: self.read(ranges), memory }))
     }
 
-    fn ranges(&self, row_groups: &[usize]) -> Vec<Range<u64>> {
+    pub(crate) fn ranges(&self, row_groups: &[usize]) -> Vec<Range<u64>> {
         let mut ranges = Vec::new();
         let mut previous = self.latest.last();
         for row_group in row_groups {

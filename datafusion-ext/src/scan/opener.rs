@@ -156,8 +156,6 @@ impl FletchOpener {
             fetcher: Fetcher {
                 store: self.store,
                 is_local: self.is_local,
-                // It is then still in cache when it is decoded.
-                local_row_groups: 1,
                 may_stop_early: self.has_limit || self.filters.iter().any(may_tighten),
                 object,
                 reader,

@@ -3,6 +3,7 @@
 //! A store is asked by name for each range, and the name may pass to another file in between. Its
 //! chunks can lie in the same places and have sound checksums, so only the store's tag tells.
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 
@@ -39,6 +40,19 @@ pub(crate) async fn read_range(
     }
 }
 
+/// The file that a local store opens for a read of `range`. `None` if it hands over none.
+pub(crate) async fn open_local(
+    store: &dyn ObjectStore,
+    object: &ObjectMeta,
+    range: Range<u64>,
+) -> Result<Option<File>> {
+    let reply = request(store, object, range.clone()).await?;
+    Ok(match reply.payload {
+        GetResultPayload::File(file, _) if reply.range == range => Some(file),
+        _ => None,
+    })
+}
+
 /// Reads all the ranges from the file that a local store opens for the first. The store's own reads
 /// would zero their buffers. `None` if it hands over no file.
 pub(crate) async fn read_local_ranges(
@@ -47,11 +61,7 @@ pub(crate) async fn read_local_ranges(
     ranges: &[Range<u64>],
 ) -> Result<Option<Vec<Bytes>>> {
     let Some(first) = ranges.first() else { return Ok(None) };
-    let reply = request(store, object, first.clone()).await?;
-    let file = match reply.payload {
-        GetResultPayload::File(file, _) if reply.range == *first => file,
-        _ => return Ok(None),
-    };
+    let Some(file) = open_local(store, object, first.clone()).await? else { return Ok(None) };
     let ranges = ranges.to_vec();
     let read = move || ranges.into_iter().map(|range| file.read(range)).collect::<io::Result<_>>();
     match SpawnedTask::spawn_blocking(read).join_unwind().await.map_err(join_error)? {

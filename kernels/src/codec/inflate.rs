@@ -204,18 +204,17 @@ impl Inflated {
 
     /// Uploads the chunks that are not on the device yet.
     fn upload(&mut self, gpu: &Gpu, chunks: &[&Resident], arena: &mut Arena) -> Result<()> {
+        let mut parts = Vec::new();
+        let mut len = 0;
         for chunk in chunks {
-            let address = match (chunk.address, &chunk.on_host) {
-                (Some(address), _) => address,
-                (None, on_host) => {
-                    let to = self.buffer.slice(arena.reserve(chunk.len));
-                    gpu.write(on_host.as_ref().expect("it is kept until now").bytes(), &to)?;
-                    to.address()
-                }
-            };
+            let address = chunk.address.unwrap_or(self.buffer.address() + (arena.len + len) as u64);
+            if chunk.address.is_none() {
+                parts.push(&chunk.on_host.as_ref().expect("it is kept until now").bytes()[..]);
+                len += chunk.len;
+            }
             self.segments.push((address, chunk.len));
         }
-        Ok(())
+        gpu.write_joined(&parts, &self.buffer.slice(arena.reserve(len)))
     }
 
     /// Makes room for the streams in blocks, and fills in those of zstd. Returns what the device has yet

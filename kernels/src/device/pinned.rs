@@ -101,10 +101,9 @@ impl Staged {
 }
 
 impl Gpu {
-    /// Copies `parts` to the device, end to end. Small ones share a pinned buffer, since the driver takes
+    /// Fills `joined` with `parts`, end to end. Small ones share a pinned buffer, since the driver takes
     /// its calls from one thread at a time.
-    pub(crate) fn upload_joined(&self, parts: &[&[u8]]) -> Result<DeviceBuffer> {
-        let joined = self.alloc(parts.iter().map(|part| part.len()).sum())?;
+    pub(crate) fn write_joined(&self, parts: &[&[u8]], joined: &DeviceBuffer) -> Result<()> {
         let mut parts = parts.iter();
         let mut unsent: &[u8] = &[];
         for start in (0..joined.len()).step_by(BUFFER_BYTES) {
@@ -122,7 +121,7 @@ impl Gpu {
                 Ok(())
             })?;
         }
-        Ok(joined)
+        Ok(())
     }
 }
 

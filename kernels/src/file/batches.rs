@@ -7,7 +7,8 @@ use std::thread::JoinHandle;
 use arrow_schema::SchemaRef;
 
 use super::DeviceFile;
-use super::load::{Column, io_error};
+use super::load::Column;
+use super::transfer::io_error;
 use crate::{DeviceBatch, DeviceColumn, Error, Gpu, Result};
 
 /// Larger fetches would only delay the first batch.

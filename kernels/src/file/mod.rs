@@ -2,6 +2,7 @@
 
 mod batches;
 mod load;
+pub(crate) mod transfer;
 
 use std::fs::File;
 use std::ops::Range;
@@ -30,9 +31,9 @@ impl DeviceFile {
     /// Reads the footer.
     pub fn open(gpu: &Gpu, path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
-        let file = File::open(path).map_err(|cause| load::io_error(&name, cause))?;
+        let file = File::open(path).map_err(|cause| transfer::io_error(&name, cause))?;
         // Both read the same open file, even if its name is given to another meanwhile.
-        let source = file.try_clone().map_err(|cause| load::io_error(&name, cause))?;
+        let source = file.try_clone().map_err(|cause| transfer::io_error(&name, cause))?;
         Ok(Self::with_reader(gpu, file, Reader::try_new(source, &name)?))
     }
 

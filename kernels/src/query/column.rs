@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::fs::File;
 use std::mem::offset_of;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::FieldRef;
-use fletch_codec::Chunk;
+use fletch_codec::{Chunk, RowGroupReader};
 
 use super::shape::{Layout, Reads};
 use crate::codec::column::{Form, Resident};
 use crate::codec::descriptor::{MaskChunk, StringsChunk, ValuesChunk};
-use crate::codec::plan::{Body, Chunks};
-use crate::{DeviceColumn, Error, Gpu, Result};
+use crate::codec::plan::{Body, Chunks, needs_host};
+use crate::file::transfer::Transfer;
+use crate::{DeviceBuffer, DeviceColumn, Error, Gpu, Result};
 
 /// Some chunks of one column of a file, compressed, on the device.
 #[derive(Debug)]
@@ -31,6 +33,47 @@ pub(crate) struct Summary {
     dictionary: Option<u64>,
 }
 
+/// The chunks of a [`Column`] that have been uploaded so far.
+#[derive(Default)]
+struct Uploaded {
+    resident: Vec<Resident>,
+    summaries: Vec<Summary>,
+    dictionaries: HashMap<u64, ArrayRef>,
+    rows: u32,
+}
+
+impl Uploaded {
+    fn add(&mut self, chunk: &Chunk, resident: Resident) -> Result<()> {
+        let dictionary = chunk.dictionary().filter(|_| !chunk.data_type().is_primitive());
+        let dictionary = dictionary.map(|(number, _)| number);
+        if let Some(Entry::Vacant(entry)) = dictionary.map(|number| self.dictionaries.entry(number))
+        {
+            entry.insert(chunk.entries()?);
+        }
+        let rows = chunk.len() as u32;
+        let layout = Layout::of(chunk);
+        self.summaries.push(Summary { rows, first_row: self.rows, layout, dictionary });
+        self.resident.push(resident);
+        let too_many = || Error::Unsupported("there are too many rows for one column".into());
+        self.rows = self.rows.checked_add(rows).ok_or_else(too_many)?;
+        Ok(())
+    }
+
+    fn finish(self, gpu: &Gpu, name: (&str, &FieldRef), bytes: DeviceBuffer) -> Result<Column> {
+        if needs_host(name.1.data_type()) {
+            return Err(Error::Unsupported(format!("no kernel reads {}", name.1.data_type())));
+        }
+        let no_host = || unreachable!("a kernel reads the type");
+        let device = DeviceColumn::new(gpu, name, bytes, &self.resident, no_host);
+        let device = device.map_err(|error| match error {
+            // The chunks have more bytes or entries than one array of the type can.
+            Error::InvalidArgument(cause) => Error::Unsupported(cause),
+            other => other,
+        })?;
+        Ok(Column { device, chunks: self.summaries, dictionaries: self.dictionaries })
+    }
+}
+
 impl Column {
     /// Copies chunks of `field` to the device, each with the number of its row group. They may have
     /// up to 2³² - 1 rows between them. `file` is for errors.
@@ -43,39 +86,34 @@ impl Column {
         if chunks.iter().any(|(_, chunk)| chunk.data_type() != field.data_type()) {
             return Err(Error::invalid("a chunk does not have its column's type"));
         }
-        if crate::codec::plan::needs_host(field.data_type()) {
-            return Err(Error::Unsupported(format!("no kernel reads {}", field.data_type())));
-        }
-        let bytes =
-            gpu.upload_joined(&Vec::from_iter(chunks.iter().map(|(_, chunk)| &chunk.bytes()[..])))?;
-        let mut resident = Vec::new();
-        let mut summaries = Vec::new();
-        let mut dictionaries = HashMap::new();
+        let parts = Vec::from_iter(chunks.iter().map(|(_, chunk)| &chunk.bytes()[..]));
+        let bytes = gpu.alloc(parts.iter().map(|part| part.len()).sum())?;
+        gpu.write_joined(&parts, &bytes)?;
+        let mut uploaded = Uploaded::default();
         let mut address = bytes.address();
-        let mut first_row = 0u32;
         for (row_group, chunk) in chunks {
-            resident.push(Resident::new(chunk, *row_group, Some(address)));
+            uploaded.add(chunk, Resident::new(chunk, *row_group, Some(address)))?;
             address += chunk.bytes().len() as u64;
-
-            let dictionary = chunk.dictionary().filter(|_| !field.data_type().is_primitive());
-            let dictionary = dictionary.map(|(number, _)| number);
-            if let Some(Entry::Vacant(entry)) = dictionary.map(|number| dictionaries.entry(number))
-            {
-                entry.insert(chunk.entries()?);
-            }
-            let rows = chunk.len() as u32;
-            summaries.push(Summary { rows, first_row, layout: Layout::of(chunk), dictionary });
-            let too_many = || Error::Unsupported("there are too many rows for one column".into());
-            first_row = first_row.checked_add(rows).ok_or_else(too_many)?;
         }
-        let no_host = || unreachable!("a kernel reads the type");
-        let device = DeviceColumn::new(gpu, (file, field), bytes, &resident, no_host);
-        let device = device.map_err(|error| match error {
-            // The chunks have more bytes or entries than one array of the type can.
-            Error::InvalidArgument(cause) => Error::Unsupported(cause),
-            other => other,
-        })?;
-        Ok(Self { device, chunks: summaries, dictionaries })
+        uploaded.finish(gpu, (file, field), bytes)
+    }
+
+    /// The same for some row groups of the reader's one column, straight from a local file. That spares
+    /// the host a copy of them.
+    pub fn read(
+        gpu: &Gpu,
+        (name, file): (&str, &File),
+        mut reader: RowGroupReader,
+        row_groups: &[usize],
+    ) -> Result<Self> {
+        let (bytes, transfers) = Transfer::plan(gpu, &reader, row_groups)?;
+        let mut uploaded = Uploaded::default();
+        for transfer in transfers {
+            transfer.run(gpu, (name, file), &mut reader, |chunk, resident| {
+                uploaded.add(chunk, resident)
+            })?;
+        }
+        uploaded.finish(gpu, (name, reader.columns()[0].field()), bytes)
     }
 
     /// For [`Gpu::take`], with the rows that [`Gpu::filter`] gives.

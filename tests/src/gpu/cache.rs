@@ -1,13 +1,19 @@
 //! What stays on the GPU, and for how long.
 
+use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::execution::object_store::ObjectStoreUrl;
 use fletch_codec::WriteOptions;
 use fletch_datafusion::gpu::load_table;
 use futures::StreamExt;
 use futures::future::try_join_all;
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 use tempfile::TempDir;
 
 use super::{folder, run, running, set};
@@ -112,4 +118,39 @@ async fn a_cancelled_query_lets_go_of_everything() {
     };
     tokio::time::timeout(Duration::from_secs(120), released).await.unwrap();
     assert_eq!(runtime.resident_bytes(), 0);
+}
+
+/// Its span is larger than a pinned buffer.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a GPU"]
+async fn a_local_file_and_a_store_give_the_same_sum_or_name_the_damage() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let values = Vec::from_iter((0..600_000).map(|_| rng.random_range(0..1_i64 << 40)));
+    let sum = format!(" {} ", values.iter().sum::<i64>());
+    let table = RecordBatch::try_from_iter([("a", Arc::new(Int64Array::from(values)) as ArrayRef)]);
+    let dir = folder(&[table.unwrap()], &WriteOptions::default().with_row_group_rows(20_480));
+    let path = dir.path().join("0.fletch");
+    let mut bytes = fs::read(&path).unwrap();
+    for is_damaged in [false, true] {
+        bytes[2_000_000] ^= u8::from(is_damaged);
+        fs::write(&path, &bytes).unwrap();
+        let store = Arc::new(InMemory::new());
+        store.put(&"0.fletch".into(), bytes.clone().into()).await.unwrap();
+        let (ctx, _) = running(dir.path()).await;
+        ctx.register_object_store(ObjectStoreUrl::parse("memory://lake").unwrap().as_ref(), store);
+        let create = "CREATE EXTERNAL TABLE u STORED AS FLETCH LOCATION 'memory://lake/0.fletch'";
+        ctx.sql(create).await.unwrap();
+        for name in ["t", "u"] {
+            match run(&ctx, &format!("SELECT sum(a) FROM {name} WHERE a % 2 < 2")).await {
+                Ok(found) => assert!(
+                    !is_damaged && found.gpu_row_groups == 30 && found.text.contains(&sum),
+                    "{found:?}"
+                ),
+                Err(error) => {
+                    let error = error.to_string();
+                    assert!(is_damaged && error.contains("0.fletch: column \"a\""), "{error}");
+                }
+            }
+        }
+    }
 }
