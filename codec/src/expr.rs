@@ -114,6 +114,8 @@ pub enum Function {
     Magnitude,
     /// The whole float nearest to a float. Halves go away from zero.
     Round,
+    /// A float without its fraction, as an integer.
+    WholePart,
     /// Of a float.
     SquareRoot,
     /// The month of a day, both counted from the start of 1970.

@@ -7,9 +7,9 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator as Sql;
 use datafusion::physical_expr::expressions::BinaryExpr;
 use fletch_codec::expr::Expr::{
-    self as Kernel, AddMonths, Arithmetic, If, Integer, Not, ToFloat, ToSingle, Within,
+    self as Kernel, AddMonths, Apply, Arithmetic, If, Integer, Not, ToFloat, ToSingle, Within,
 };
-use fletch_codec::expr::{Kind, Operator};
+use fletch_codec::expr::{Function, Kind, Operator};
 
 use super::{Translated, Translator, constant, refuse};
 use crate::scan::bind::Expr;
@@ -51,6 +51,12 @@ pub(crate) fn shifted(value: Kernel, digits: i32, data_type: &DataType) -> Optio
         1 => value,
         _ => Within(apply(Operator::Multiply, value, Integer(factor)).into(), range(data_type)),
     })
+}
+
+/// Checks that a decimal has at most so many digits.
+pub(crate) fn within_digits(value: Kernel, precision: u8) -> Kernel {
+    let most = 10i128.pow(precision.into()) - 1;
+    Within(value.into(), -most..=most)
 }
 
 impl Translator<'_> {
@@ -186,8 +192,15 @@ impl Translator<'_> {
             }
             (.., Some(scale), Some((precision, wanted))) => {
                 let value = shifted(value, wanted - scale, &to);
-                let most = 10i128.pow(precision.into()) - 1;
-                Within(value.map_or_else(|| refuse(expr), Ok)?.into(), -most..=most)
+                within_digits(value.map_or_else(|| refuse(expr), Ok)?, precision)
+            }
+            (Float32 | Float64, ..) if to.is_integer() => {
+                Within(Apply(Function::WholePart, value.into()).into(), range(&to))
+            }
+            (Float32 | Float64, .., Some((precision, scale))) => {
+                let scaled = apply(Operator::Multiply, value, Kernel::Float(10f64.powi(scale)));
+                let rounded = Apply(Function::Round, scaled.into());
+                within_digits(Apply(Function::WholePart, rounded.into()), precision)
             }
             _ => return refuse(expr),
         })

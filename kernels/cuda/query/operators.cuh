@@ -163,6 +163,15 @@ FLETCH_FN Value<double> float_round(Value<double> a) {
   return result(bit_cast<double>(bit_cast<u64>(rounded) | bit_cast<u64>(a.x) >> 63 << 63), a);
 }
 
+// Drops the fraction. No step rounds, since each half has only some of the float's digits.
+FLETCH_FN Value<i128> whole_part(Value<double> a) {
+  const bool fits = magnitude(a.x) < 0x1p126;
+  const double size = fits ? magnitude(a.x) : 0;
+  const u64 high = u64(size * 0x1p-64);
+  const i128 whole = wide(high, u64(size - double(high) * 0x1p64));
+  return result(a.x < 0 ? -whole : whole, a, !fits);
+}
+
 // An integer that sorts as the float does, in IEEE 754's total order.
 FLETCH_FN Value<i64> float_key(Value<double> a) {
   return result(i64(flip_ordered(bit_cast<u64>(a.x))), a);

@@ -303,6 +303,10 @@ impl<'a> Emitter<'a> {
             Function::Magnitude => on_float("float_magnitude"),
             Function::Round => on_float("float_round"),
             Function::SquareRoot => on_float("square_root"),
+            Function::WholePart => {
+                let a = self.of_kind(a, Kind::Float)?.name;
+                Ok(self.integer(signed(16), format!("whole_part({a})")))
+            }
             Function::MonthNumber => {
                 let days = self.within(a, &DAYS)?.name;
                 Ok(self.integer(MONTHS, format!("month_number({days})")))

@@ -115,6 +115,7 @@ pub(super) fn sample() -> (String, String) {
             columns[1].1.clone(),
         ),
         (Apply(Function::FirstDay, month.into()), DataType::Date32),
+        (Apply(Function::WholePart, weight()), columns[1].1.clone()),
         (
             ToSingle(Apply(Function::Round, Apply(Function::SquareRoot, weight()).into()).into()),
             DataType::Float32,

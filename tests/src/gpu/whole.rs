@@ -162,6 +162,8 @@ fn queries() -> Vec<String> {
             "SELECT CASE WHEN flag THEN text WHEN tiny > 0 THEN 'other' END, coalesce(view, word, '-'), nullif(word, '0') FROM u ORDER BY id",
             "SELECT abs(near), abs(x), abs(price), round(x), round(x, 2), round(price, 1), round(price, -1), nullif(tiny, 1), \
              CAST(flag AS INT) a, CAST(flag AS DOUBLE) b, y * y, extract(minute FROM at), extract(second FROM at) FROM u ORDER BY id",
+            "SELECT CAST(x AS INT) a, CAST(y AS BIGINT) b, CAST(x AS DECIMAL(9, 2)) c, CAST(y AS DECIMAL(5, -1)) d, \
+             CAST(x * 1.1e19 AS DECIMAL(38, 15)) e, CAST(abs(x) - 0.5 AS BIGINT UNSIGNED) f FROM u ORDER BY id",
         ]
         .map(String::from),
     );
@@ -258,6 +260,11 @@ async fn what_the_gpu_cannot_answer_is_the_cpus() {
     let ([memory, gpu], _folders) = sessions(0, true).await;
     let wraps = same(&memory, &gpu, "SELECT sum(t.far * u.far) FROM t JOIN u USING (id)").await;
     assert!(wraps.fallbacks[0].contains("overflows"), "{wraps:?}");
+    for value in ["x * 1e40", "x * 1e308", "x * 1e8"] {
+        let casts = format!("TRY_CAST({value} AS INT) a, TRY_CAST({value} AS DECIMAL(9, 2)) b");
+        let too_large = same(&memory, &gpu, &format!("SELECT {casts} FROM u ORDER BY id")).await;
+        assert!(too_large.fallbacks[0].contains("overflows"), "{too_large:?}");
+    }
     let endless = "SELECT count(*) FROM (SELECT 1 FROM u a JOIN u b USING (flag) JOIN t USING (flag) LIMIT 5)";
     assert!(same(&memory, &gpu, endless).await.fallbacks[0].contains("more than"));
     for query in [

@@ -25,7 +25,7 @@ use crate::gpu::program::Program;
 use crate::gpu::states::where_true;
 use crate::optimizer::only_moves_rows;
 use crate::scan::bind::Expr;
-use crate::translate::arithmetic::{apply, digits, range, shifted};
+use crate::translate::arithmetic::{apply, digits, range, shifted, within_digits};
 use crate::translate::{Translator, constant};
 
 /// An aggregate's input and states, as they are gathered.
@@ -252,8 +252,7 @@ impl States {
                 let sum = Within(keep(Fold::Sum, WIDE).into(), range(&from));
                 let mean =
                     apply(Operator::Divide, shifted(sum, wanted - scale, to)?, count.clone());
-                let most = 10_i128.pow(precision.into()) - 1;
-                Within(mean.into(), -most..=most)
+                within_digits(mean, precision)
             }
             Kind::Float if from == DataType::Float64 => {
                 let is_sample = udf.is::<VarianceSample>() || udf.is::<Stddev>();
