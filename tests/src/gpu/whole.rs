@@ -261,9 +261,13 @@ async fn what_the_gpu_cannot_answer_is_the_cpus() {
     let wraps = same(&memory, &gpu, "SELECT sum(t.far * u.far) FROM t JOIN u USING (id)").await;
     assert!(wraps.fallbacks[0].contains("overflows"), "{wraps:?}");
     for value in ["x * 1e40", "x * 1e308", "x * 1e8"] {
-        let casts = format!("TRY_CAST({value} AS INT) a, TRY_CAST({value} AS DECIMAL(9, 2)) b");
-        let too_large = same(&memory, &gpu, &format!("SELECT {casts} FROM u ORDER BY id")).await;
-        assert!(too_large.fallbacks[0].contains("overflows"), "{too_large:?}");
+        for to in ["INT", "DECIMAL(9, 2)"] {
+            let query = format!("SELECT CAST({value} AS {to}) FROM u ORDER BY id");
+            assert!(is_whole(&plan(&gpu, &query).await.unwrap()), "{query}");
+            for ctx in [&memory, &gpu] {
+                assert!(run(ctx, &query).await.is_err(), "{query}");
+            }
+        }
     }
     let endless = "SELECT count(*) FROM (SELECT 1 FROM u a JOIN u b USING (flag) JOIN t USING (flag) LIMIT 5)";
     assert!(same(&memory, &gpu, endless).await.fallbacks[0].contains("more than"));
