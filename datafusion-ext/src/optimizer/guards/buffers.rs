@@ -10,6 +10,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOption
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -42,7 +43,7 @@ impl PhysicalOptimizerRule for CompactBuildSides {
             let has_views = build.schema().fields().iter().any(|field| {
                 matches!(field.data_type(), DataType::Utf8View | DataType::BinaryView)
             });
-            if !has_views || !build.exists(|below| Ok(below.is::<HashJoinExec>()))? {
+            if !has_views || !build.exists(|below| Ok(may_list_many(below)))? {
                 return Ok(Transformed::no(node));
             }
             let build = Watched::plan(Arc::clone(build), |rows| rows.map(compacted));
@@ -59,6 +60,12 @@ impl PhysicalOptimizerRule for CompactBuildSides {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+/// Whether it is a join, or gives the rows of another stage. Those skip the network, and its copying,
+/// if the same worker has made them.
+fn may_list_many(plan: &Plan) -> bool {
+    plan.is::<HashJoinExec>() || (plan.children().is_empty() && !plan.is::<DataSourceExec>())
 }
 
 fn compacted(input: SendableRecordBatchStream) -> SendableRecordBatchStream {
