@@ -100,7 +100,7 @@ pub(crate) async fn run(args: &Args, dir: &Path, gpu: Option<&Gpu>) -> Result<Re
     let stored = Vec::from_iter(stored);
     let mut lineitem_rows = 0;
     for name in TPCH_TABLES {
-        progress.step(format!("generating and writing {name}"));
+        progress.step(format!("preparing {name}"));
         let (table, written) = store::store(name, &stored, args, dir).await?;
         if name == "lineitem" {
             lineitem_rows = written[0].rows;
