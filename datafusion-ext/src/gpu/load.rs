@@ -216,7 +216,8 @@ impl Loader {
             let _core = CORES.acquire().await;
             let ranges = fetcher.ranges(row_groups);
             let first = ranges.first().cloned().unwrap_or(0..1);
-            if let Some(file) = open_local(&*self.store, &self.id.object, first).await? {
+            let file = open_local(&*self.store, &self.id.object, first).await;
+            if let Some(file) = file.map_err(|error| error.context(format!("reading {name}")))? {
                 let bytes = ranges.iter().map(|range| (range.end - range.start) as usize);
                 self.metrics.bytes_scanned.add(bytes.sum());
                 let reader = fetcher.reader;

@@ -22,7 +22,8 @@ use crate::scan::exec::FletchScan;
 use crate::scan::filter::{is_dynamic, like_pattern};
 use crate::translate::arithmetic::{digits, range};
 
-/// Whether no value in its tables can make `plan` fail. False unless that is known.
+/// Whether no value in its tables can make `plan` fail, given that they fit the tables' types. False
+/// unless that is known.
 pub(crate) fn plan_cannot_fail(plan: &Arc<dyn ExecutionPlan>) -> bool {
     let input = || plan.children()[0].schema();
     let is_safe = if let Some(scan) = FletchScan::config(plan.as_ref()) {

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::mem::offset_of;
 
 use arrow_array::{Array, ArrayRef};
-use arrow_schema::FieldRef;
+use arrow_schema::{DataType, FieldRef};
 use fletch_codec::{Chunk, RowGroupReader};
 
 use super::shape::{Layout, Reads};
@@ -43,6 +43,13 @@ struct Uploaded {
 }
 
 impl Uploaded {
+    fn new(data_type: &DataType) -> Result<Self> {
+        match needs_host(data_type) {
+            true => Err(Error::Unsupported(format!("no kernel reads {data_type}"))),
+            false => Ok(Self::default()),
+        }
+    }
+
     fn add(&mut self, chunk: &Chunk, resident: Resident) -> Result<()> {
         let dictionary = chunk.dictionary().filter(|_| !chunk.data_type().is_primitive());
         let dictionary = dictionary.map(|(number, _)| number);
@@ -60,9 +67,6 @@ impl Uploaded {
     }
 
     fn finish(self, gpu: &Gpu, name: (&str, &FieldRef), bytes: DeviceBuffer) -> Result<Column> {
-        if needs_host(name.1.data_type()) {
-            return Err(Error::Unsupported(format!("no kernel reads {}", name.1.data_type())));
-        }
         let no_host = || unreachable!("a kernel reads the type");
         let device = DeviceColumn::new(gpu, name, bytes, &self.resident, no_host);
         let device = device.map_err(|error| match error {
@@ -86,10 +90,10 @@ impl Column {
         if chunks.iter().any(|(_, chunk)| chunk.data_type() != field.data_type()) {
             return Err(Error::invalid("a chunk does not have its column's type"));
         }
+        let mut uploaded = Uploaded::new(field.data_type())?;
         let parts = Vec::from_iter(chunks.iter().map(|(_, chunk)| &chunk.bytes()[..]));
         let bytes = gpu.alloc(parts.iter().map(|part| part.len()).sum())?;
         gpu.write_joined(&parts, &bytes)?;
-        let mut uploaded = Uploaded::default();
         let mut address = bytes.address();
         for (row_group, chunk) in chunks {
             uploaded.add(chunk, Resident::new(chunk, *row_group, Some(address)))?;
@@ -106,8 +110,8 @@ impl Column {
         mut reader: RowGroupReader,
         row_groups: &[usize],
     ) -> Result<Self> {
+        let mut uploaded = Uploaded::new(reader.columns()[0].field().data_type())?;
         let (bytes, transfers) = Transfer::plan(gpu, &reader, row_groups)?;
-        let mut uploaded = Uploaded::default();
         for transfer in transfers {
             transfer.run(gpu, (name, file), &mut reader, |chunk, resident| {
                 uploaded.add(chunk, resident)
