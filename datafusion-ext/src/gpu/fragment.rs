@@ -88,20 +88,12 @@ impl Fragment {
         let statistics = self.scan.statistics();
         let values = |key: Expr| {
             let key = self.projection.unproject_expr(&key).ok()?;
-            let columns = columns_of([&key]);
             if key.data_type(self.table_schema()).ok()? == DataType::Boolean {
                 return Some(1);
             }
-            let data_type = |index: usize| self.table_schema().field(index).data_type();
-            let is_stored = |index: usize| index < self.scan.file_schema().fields().len();
-            let is_text = |&index: &usize| is_stored(index) && has_dictionary(data_type(index));
-            let is_small =
-                |&index: &usize| !is_stored(index) || data_type(index) == &DataType::Boolean;
-            if columns.iter().all(|index| is_text(index) || is_small(index)) {
-                let texts = columns.into_iter().filter(is_text);
-                return Some(
-                    texts.map(|index| distinct_values(&self.scan, index)).product::<f64>() as usize,
-                );
+            let of_columns = columns_of([&key]).into_iter().map(|index| self.groups_of(index));
+            if let Some(groups) = of_columns.product::<Option<f64>>() {
+                return Some(groups as usize);
             }
             let bounds = statistics.column_statistics.get(key.downcast_ref::<Column>()?.index())?;
             bounds.max_value.get_value()?.distance(bounds.min_value.get_value()?)?.checked_add(1)
@@ -109,6 +101,17 @@ impl Fragment {
         keys.map(values)
             .try_fold(1, |groups: usize, values| groups.checked_mul(values?))
             .is_some_and(|groups| groups <= FEW_GROUPS)
+    }
+
+    /// About how many groups a column of strings makes. Booleans and partition columns count as one,
+    /// and other columns give `None`.
+    fn groups_of(&self, column: usize) -> Option<f64> {
+        let data_type = self.table_schema().field(column).data_type();
+        let is_partition = column >= self.scan.file_schema().fields().len();
+        if is_partition || data_type == &DataType::Boolean {
+            return Some(1.0);
+        }
+        has_dictionary(data_type).then(|| distinct_values(&self.scan, column))
     }
 
     pub(super) fn table_schema(&self) -> &SchemaRef {

@@ -1,4 +1,5 @@
-//! Which expressions and plans give a result for every row. Those may run on rows that a query would spare them.
+//! Which expressions and plans give a result for every row. Those may run on rows that a query
+//! would spare them.
 
 use std::sync::Arc;
 

@@ -45,7 +45,7 @@ pub(super) fn of_leaf(plan: &dyn ExecutionPlan) -> Option<Estimate> {
         let filter = scan.file_source.filter();
         let terms = filter.iter().flat_map(split_conjunction).filter(|term| !is_dynamic(term));
         let filter = conjunction_opt(terms.cloned());
-        let mut table = of_table(scan, &[&exprs[..], filter.as_slice()].concat())?;
+        let mut table = of_table(scan, columns_of(exprs.iter().chain(&filter)))?;
         if let Some(filter) = &filter {
             table = table.filtered(filter);
         }
@@ -62,19 +62,17 @@ pub(super) fn of_leaf(plan: &dyn ExecutionPlan) -> Option<Estimate> {
 /// The share of a scan's table that is expected to pass `filter`, which is on the table's schema.
 #[cfg(feature = "gpu")]
 pub(crate) fn share_of_table(scan: &FileScanConfig, filter: &Expr) -> f64 {
-    of_table(scan, std::slice::from_ref(filter)).map_or(1.0, |mut table| table.narrow(filter))
+    of_table(scan, columns_of([filter])).map_or(1.0, |mut table| table.narrow(filter))
 }
 
 /// About how many values a column of a scan's table has.
 #[cfg(feature = "gpu")]
 pub(crate) fn distinct_values(scan: &FileScanConfig, column: usize) -> f64 {
-    let name = scan.file_source.table_schema().table_schema().field(column).name();
-    let read = datafusion::physical_expr::expressions::Column::new(name, column);
-    of_table(scan, &[std::sync::Arc::new(read)]).map_or(1.0, |table| table.columns[column].distinct)
+    of_table(scan, [column]).map_or(1.0, |table| table.columns[column].distinct)
 }
 
-/// For all columns of the table. Those that `exprs` read get what the footers know.
-fn of_table(scan: &FileScanConfig, exprs: &[Expr]) -> Option<Estimate> {
+/// For all columns of the table. Those that are `read` get what the footers know.
+fn of_table(scan: &FileScanConfig, read: impl IntoIterator<Item = usize>) -> Option<Estimate> {
     let statistics = scan.statistics();
     let rows = (*statistics.num_rows.get_value()? as f64).max(1.0);
     let fields = scan.file_source.table_schema().table_schema().fields();
@@ -87,7 +85,7 @@ fn of_table(scan: &FileScanConfig, exprs: &[Expr]) -> Option<Estimate> {
     let footers = files().map(|file| Metadata::cached(cache?, &file.object_meta));
     let footers = footers.collect::<Option<Vec<_>>>().unwrap_or_default();
     let stored = scan.file_schema().fields().len();
-    for index in columns_of(exprs) {
+    for index in read {
         let field = &fields[index];
         if let Some(key) = index.checked_sub(stored) {
             let values = files().filter_map(|file| file.partition_values.get(key));

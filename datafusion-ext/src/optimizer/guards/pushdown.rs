@@ -190,7 +190,6 @@ fn is_found_by_name(column: &Column, node: &Plan) -> bool {
     let count = |schema: &Schema| schema.fields().iter().filter(|f| f.name() == name).count();
     let is_in_place =
         |schema: &Schema| schema.fields().get(column.index()).is_some_and(|f| f.name() == name);
-    let is_named = |expr: &Expr| expr.downcast_ref::<Column>().is_some_and(|c| c.name() == name);
     let inputs: Vec<_> = node.children().iter().map(|input| input.schema()).collect();
 
     if !is_in_place(&node.schema()) {
@@ -203,14 +202,27 @@ fn is_found_by_name(column: &Column, node: &Plan) -> bool {
     } else if node.is::<UnionExec>() {
         inputs.iter().all(|input| is_in_place(input))
     } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
-        aggregate.group_expr().expr().get(column.index()).is_some_and(|(key, _)| is_named(key))
+        aggregate
+            .group_expr()
+            .expr()
+            .get(column.index())
+            .is_some_and(|(key, _)| is_named(key, name))
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>()
         && matches!(join.join_type(), JoinType::LeftSemi | JoinType::RightSemi)
     {
-        // A filter on a key also goes to the other side's column of that name.
-        inputs.iter().any(|input| count(input) == 0)
-            || join.on().iter().any(|(left, right)| is_named(left) && is_named(right))
+        passes_semi_join(name, [&inputs[0], &inputs[1]], join.on())
     } else {
         true
     }
+}
+
+/// Whether a filter on the column of this name may enter a semi join. One on a key also goes to the
+/// other side's column of that name, so that must be the other key, if there is such a column.
+pub(crate) fn passes_semi_join(name: &str, sides: [&Schema; 2], on: &[(Expr, Expr)]) -> bool {
+    sides.iter().any(|side| side.column_with_name(name).is_none())
+        || on.iter().any(|(left, right)| is_named(left, name) && is_named(right, name))
+}
+
+fn is_named(expr: &Expr, name: &str) -> bool {
+    expr.downcast_ref::<Column>().is_some_and(|column| column.name() == name)
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use datafusion::common::JoinType;
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 
 use super::graph::Graph;
 use super::{Plan, Planned, Planner, build, order};
 use crate::optimizer::failure::{conditions_cannot_fail, plan_cannot_fail};
+use crate::optimizer::guards::pushdown::passes_semi_join;
 use crate::scan::bind::Expr;
 
 /// A semi join above some inner joins, whose keys are all from one of their tables.
@@ -48,7 +48,11 @@ impl<'a> SemiJoin<'a> {
         let on = keys.iter().zip(join.on());
         let on = on.map(|(key, (_, right))| Ok((graph.placed(key, &columns)?, Arc::clone(right))));
         let on = on.collect::<Result<Vec<_>>>()?;
-        let lets_filters_pass = lets_filters_pass(&graph.tables[table], join.right(), &on);
+        // The filters of the inner joins should still reach the table.
+        let tested = graph.tables[table].schema();
+        let subquery = join.right().schema();
+        let mut names = tested.fields().iter().map(|field| field.name());
+        let lets_filters_pass = names.all(|name| passes_semi_join(name, [&tested, &subquery], &on));
         Ok(lets_filters_pass.then_some(Self { plan, join, graph, table, on }))
     }
 
@@ -73,15 +77,4 @@ impl<'a> SemiJoin<'a> {
         let tree = order::choose(&graph, &tables);
         build::joins(planner, &graph, tables, &tree).map(Some)
     }
-}
-
-/// Whether the inner joins' filters would still reach `table`. They find their columns by name, and
-/// so stop at a semi join whose two sides use one name, unless that is a key on both.
-fn lets_filters_pass(table: &Plan, subquery: &Plan, on: &[(Expr, Expr)]) -> bool {
-    let table = table.schema();
-    subquery.schema().fields().iter().all(|field| {
-        let is_named =
-            |key: &Expr| key.downcast_ref::<Column>().is_some_and(|key| key.name() == field.name());
-        table.index_of(field.name()).is_err() || on.iter().any(|(a, b)| is_named(a) && is_named(b))
-    })
 }
